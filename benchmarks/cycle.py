@@ -19,10 +19,10 @@ from sklearn.tree import DecisionTreeClassifier
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.demo.grid import FEATURES, TARGET, Physics, Regime, labels
-from cpsmon.engine import cycle
+from cpsmon.engine.cycle import analysis as cycle
+from cpsmon.engine.data.rows import Row
+from cpsmon.engine.data.subsystems import Journal
 from cpsmon.engine.fleet import Fleet
-from cpsmon.engine.roster import Journal
-from cpsmon.engine.rows import Row
 
 _DISTINCT_ROWS = 100_000  # larger fleets draw from these, since solving the grid is slow
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from cpsmon.config.base import Span
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.cycle import analyse
+from cpsmon.engine.cycle.analysis import analyse
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot
+from cpsmon.engine.data.rows import Row
+from cpsmon.engine.data.subsystems import Journal
 from cpsmon.engine.fleet import FURTHEST_FUTURE, Fleet
 from cpsmon.engine.report import Alert, Report
-from cpsmon.engine.roster import Journal
-from cpsmon.engine.rows import Row
-from cpsmon.engine.snapshot import Findings, Snapshot
 from cpsmon.errors import Rejected
 
 Cycle = tuple[Report, list[Alert]]
@@ -50,7 +50,7 @@ class Replay:
                 continue
             if now == float("-inf"):
                 now = moment
-                self._fleet.roster.resume_listening(moment)
+                self._fleet.subsystems.resume_listening(moment)
                 if not self._timed:  # a subsystem with fewer rows may only have sent less often
                     patient = self._fleet.config.model_copy(update={"silent_after": float("inf")})
                     self._fleet.reconfigure(patient, self._fleet.limits)
@@ -86,7 +86,7 @@ class Replay:
         frozen = self._fleet.freeze(now, now)
         findings = frozen.findings or self._analysis(frozen.snapshot)
         alerts = self._fleet.conclude(frozen, findings, now if self._timed else None)
-        self._fleet.forecasts.take_answers()
+        self._fleet.predictions.take_answers()
         self._journal.clear()
         self._fresh.clear()
         return self._fleet.report, alerts

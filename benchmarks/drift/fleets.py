@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cpsmon.demo.grid import FEATURES, Physics, Regime, labels
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 
 WINDOW, EVERY = 1000, 250
 TARGET = "y"

@@ -11,9 +11,9 @@ from benchmarks.drift.cases import CASES
 from benchmarks.drift.fleets import EVERY, NEVER, TARGET, Fleet
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.cycle import analyse
+from cpsmon.engine.cycle.analysis import analyse
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.report import Alert, Report
-from cpsmon.engine.snapshot import Findings, Snapshot
 from cpsmon.replay import Replay
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.stats import wilcoxon
 
 from benchmarks.papers.tables import dataset, frame, show
-from cpsmon.analysis.coalitions import form_coalitions
-from cpsmon.analysis.dataset import Dataset, Floats, Ints
-from cpsmon.analysis.ensemble import EnsembleKind, fit_ensemble
-from cpsmon.analysis.samples import split, stratified_order
+from cpsmon.analysis.coalitions.ensemble import EnsembleKind, fit_ensemble
+from cpsmon.analysis.coalitions.formation import form_coalitions
+from cpsmon.analysis.data.dataset import Dataset, Floats, Ints
+from cpsmon.analysis.data.samples import split, stratified_order
 
 SEEDS = 10
 # acc, acc_ONE and the set size, without coalitions and with them

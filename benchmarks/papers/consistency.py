@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.papers.tables import beside, data_path, dataset, frame, show
-from cpsmon.analysis.consistency import consistency_matrix
-from cpsmon.analysis.dataset import Dataset, Floats
-from cpsmon.analysis.learners import LEARNERS
-from cpsmon.analysis.rules import RuleSet
-from cpsmon.analysis.samples import folds
-from cpsmon.analysis.selection import repeated_runs
+from cpsmon.analysis.data.dataset import Dataset, Floats
+from cpsmon.analysis.data.samples import folds
+from cpsmon.analysis.rules.consistency import consistency_matrix
+from cpsmon.analysis.rules.learners import LEARNERS
+from cpsmon.analysis.rules.rule_sets import RuleSet
+from cpsmon.analysis.rules.selection import repeated_runs
 from cpsmon.ingest.weka import parse_weka_tree
 
 WEKA = Path("/usr/share/java/weka.jar")

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.papers.tables import show
-from cpsmon.analysis.coalitions import NOISE_FLOOR, form_coalitions
-from cpsmon.analysis.dataset import Dataset, Feature, Schema
-from cpsmon.analysis.ensemble import EnsembleKind, fit_ensemble
+from cpsmon.analysis.coalitions.ensemble import EnsembleKind, fit_ensemble
+from cpsmon.analysis.coalitions.formation import NOISE_FLOOR, form_coalitions
+from cpsmon.analysis.data.dataset import Dataset, Feature, Schema
 from cpsmon.demo.grid import FEATURES, Physics, Regime, stability
 
 SEEDS = 5

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cpsmon.analysis.dataset import Dataset
-from cpsmon.analysis.frames import dataset_from
+from cpsmon.analysis.data.dataset import Dataset
+from cpsmon.analysis.data.frames import dataset_from
 
 
 def data_path(name: str) -> Path:

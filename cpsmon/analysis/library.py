@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cpsmon.analysis.classifier import CoalitionClassifier
-from cpsmon.analysis.coalitions import MOST_COALITIONS, form_coalitions
-from cpsmon.analysis.consistency import consistency_matrix
-from cpsmon.analysis.dataset import Feature
-from cpsmon.analysis.frames import as_frame, dataset_from
-from cpsmon.analysis.overlap import refuse_overlap
-from cpsmon.analysis.rules import RuleSet, categorical_features, unknown_classes
-from cpsmon.analysis.trees import rules_of
-from cpsmon.analysis.values import label
+from cpsmon.analysis.coalitions.classifier import CoalitionClassifier
+from cpsmon.analysis.coalitions.formation import MOST_COALITIONS, form_coalitions
+from cpsmon.analysis.data.dataset import Feature
+from cpsmon.analysis.data.frames import as_frame, dataset_from
+from cpsmon.analysis.data.values import label
+from cpsmon.analysis.rules.consistency import consistency_matrix
+from cpsmon.analysis.rules.overlap import refuse_overlap
+from cpsmon.analysis.rules.rule_sets import RuleSet, categorical_features, unknown_classes
+from cpsmon.analysis.rules.trees import rules_of
 from cpsmon.errors import InputError
 
 __all__ = ["CoalitionClassifier", "RuleSet", "coalitions", "consistency", "rule_set"]

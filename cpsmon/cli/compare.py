@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from cpsmon.analysis.consistency import all_pairs
-from cpsmon.analysis.core_spaces import Observations
-from cpsmon.analysis.dataset import Dataset
-from cpsmon.analysis.learners import LEARNERS
-from cpsmon.analysis.overlap import refuse_overlap
-from cpsmon.analysis.rules import (
+from cpsmon.analysis.data.dataset import Dataset
+from cpsmon.analysis.rules.consistency import all_pairs
+from cpsmon.analysis.rules.core_spaces import Observations
+from cpsmon.analysis.rules.learners import LEARNERS
+from cpsmon.analysis.rules.overlap import refuse_overlap
+from cpsmon.analysis.rules.rule_sets import (
     UNCOVERED,
     RuleSet,
     as_met_by,
@@ -20,7 +20,7 @@ from cpsmon.analysis.rules import (
     cover,
     unknown_classes,
 )
-from cpsmon.analysis.similarity import row_measures
+from cpsmon.analysis.rules.similarity import row_measures
 from cpsmon.cli.learning import check_learnable, learner_names, note, text_table, with_binned_target
 from cpsmon.cli.table_options import add_file_arguments, load_dataset
 from cpsmon.errors import InputError

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from cpsmon.analysis.dataset import Dataset
+from cpsmon.analysis.data.dataset import Dataset
 from cpsmon.analysis.decomposition.dependency import least_related, related_dependency
 from cpsmon.analysis.decomposition.discrete import codes_of, consistent, discretise
 from cpsmon.analysis.decomposition.evaluation import CLASSIFIERS, held_out

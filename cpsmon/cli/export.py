@@ -11,11 +11,11 @@ from typing import TextIO
 
 import orjson
 
-from cpsmon.analysis.values import reading
+from cpsmon.analysis.data.values import reading
 from cpsmon.config.loader import choose_fleet, load_config
 from cpsmon.config.source import KEY
+from cpsmon.engine.data.subsystems import StoredRow
 from cpsmon.engine.report import iso_time
-from cpsmon.engine.roster import StoredRow
 from cpsmon.errors import InputError, suggestion
 from cpsmon.store.database import FILE_NAME, open_for_reading
 from cpsmon.store.store import stored_fleets, stored_rows

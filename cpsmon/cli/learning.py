@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from cpsmon.analysis.bins import bin_names, bin_of, fitting_edges
-from cpsmon.analysis.dataset import Dataset
-from cpsmon.analysis.leaks import leaking_features
-from cpsmon.analysis.learners import LEARNERS
-from cpsmon.analysis.values import reading
+from cpsmon.analysis.data.bins import bin_names, bin_of, fitting_edges
+from cpsmon.analysis.data.dataset import Dataset
+from cpsmon.analysis.data.leaks import leaking_features
+from cpsmon.analysis.data.values import reading
+from cpsmon.analysis.rules.learners import LEARNERS
 from cpsmon.errors import InputError, suggestion
 from cpsmon.outputs.terminal import plain
 

@@ -5,11 +5,11 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from cpsmon.analysis import selection
-from cpsmon.analysis.dataset import Dataset
-from cpsmon.analysis.learners import LEARNERS, MOST_ROWS
-from cpsmon.analysis.samples import split
-from cpsmon.analysis.selection import Runs
+from cpsmon.analysis.data.dataset import Dataset
+from cpsmon.analysis.data.samples import split
+from cpsmon.analysis.rules import selection
+from cpsmon.analysis.rules.learners import LEARNERS, MOST_ROWS
+from cpsmon.analysis.rules.selection import Runs
 from cpsmon.cli.learning import (
     check_learnable,
     learner_names,

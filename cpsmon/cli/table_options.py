@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from cpsmon.analysis.dataset import Dataset
+from cpsmon.analysis.data.dataset import Dataset
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.source import KEY, zone_named
 from cpsmon.errors import InputError
@@ -68,7 +68,7 @@ def load_dataset(
     """A column that differs from one of `spellings` only in case or spaces takes that spelling."""
     import pandas as pd
 
-    from cpsmon.analysis.frames import dataset_from
+    from cpsmon.analysis.data.frames import dataset_from
 
     roles = _roles(args, None)
     options = FileOptions(args.encoding, _DECIMAL_MARKS.get(args.decimal), sheet=args.sheet)

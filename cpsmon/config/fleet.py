@@ -40,7 +40,7 @@ class FleetConfig(SourceConfig):
     @field_validator("learner")
     @classmethod
     def _learner_exists(cls, name: str) -> str:
-        from cpsmon.analysis.learners import LEARNERS  # loads NumPy, so only if it is set
+        from cpsmon.analysis.rules.learners import LEARNERS  # loads NumPy, so only if it is set
 
         if name not in LEARNERS:
             raise ValueError(f"choose from {', '.join(LEARNERS)}{suggestion(name, LEARNERS)}")
@@ -49,7 +49,7 @@ class FleetConfig(SourceConfig):
     @model_validator(mode="after")
     def _learner_takes_the_window(self) -> Self:
         if self.learner != "cart" and isinstance(self.window, int):
-            from cpsmon.analysis.learners import MOST_ROWS
+            from cpsmon.analysis.rules.learners import MOST_ROWS
 
             if self.window > (most := MOST_ROWS.get(self.learner, MOST_WINDOW_ROWS)):
                 raise ValueError(

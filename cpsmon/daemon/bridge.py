@@ -55,7 +55,7 @@ class Bridge:
             ]
 
     def _live(self, watch: Watch) -> Iterator[Outgoing]:
-        for answer in watch.fleet.forecasts.take_answers():
+        for answer in watch.fleet.predictions.take_answers():
             topic = subsystem_topic(self._prefix, watch.name, answer.subsystem, "prediction")
             yield Outgoing(topic, orjson.dumps(answer))
         yield from (Outgoing(topic, payload) for topic, payload in watch.intake.take_commands())
@@ -68,7 +68,7 @@ class Bridge:
         topics = set()
         for fleet, report in reports.items():
             earlier = before[fleet].subsystems if fleet in before else {}
-            for name in {*report.subsystems, *self._core.watches[fleet].fleet.roster.subsystems}:
+            for name in {*report.subsystems, *self._core.watches[fleet].fleet.subsystems.by_name}:
                 topic = subsystem_topic(self._prefix, fleet, name, "status")
                 topics.add(topic)
                 if (part := report.subsystems.get(name)) not in (None, earlier.get(name)):

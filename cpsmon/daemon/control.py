@@ -80,7 +80,7 @@ class Control:
                 return Reply("failed", f"nothing was changed: {problem}")
             watch = self._watch_of(order)
             done = f"{watch.name}: subsystem {order.subsystem} {_apply(order, watch.fleet)}"
-            watch.stage_memory()
+            watch.stage_state()
         log.info("%s, by an operator's order", done)
         if problem := self._core.store_problem:
             return Reply("failed", f"{done}, but a restart would undo that: {problem}")
@@ -98,7 +98,7 @@ class Control:
                 raise InputError(f"there is no fleet {order.fleet!r}{hint}")
             watches = {order.fleet: watches[order.fleet]}
         known = {
-            fleet: {*w.fleet.roster.subsystems, *w.fleet.memory.muted, *w.fleet.memory.excluded}
+            fleet: {*w.fleet.subsystems.by_name, *w.fleet.state.muted, *w.fleet.state.excluded}
             for fleet, w in watches.items()
         }
         return watches[fleet_with(name, known)]
@@ -120,20 +120,20 @@ class Control:
 
 def _apply(order: Order, fleet: Fleet) -> str:
     """Returns what is now true of the subsystem."""
-    memory, name = fleet.memory, order.subsystem
-    others = [excluded for excluded in memory.excluded if excluded != name]
+    state, name = fleet.state, order.subsystem
+    others = [excluded for excluded in state.excluded if excluded != name]
     match order.action:
         case "mute":
-            memory.muted[name] = time.time() + order.seconds
-            return f"is muted until {iso_time(memory.muted[name])[:19]}Z"
+            state.muted[name] = time.time() + order.seconds
+            return f"is muted until {iso_time(state.muted[name])[:19]}Z"
         case "exclude":
-            memory.excluded = [*others, name]
+            state.excluded = [*others, name]
             return "is excluded"
         case "include":
-            memory.excluded = others
-            memory.muted.pop(name, None)
+            state.excluded = others
+            state.muted.pop(name, None)
             return "is neither muted nor excluded"
         case "reset":
-            if name in fleet.roster.subsystems:
+            if name in fleet.subsystems.by_name:
                 fleet.reset(name)
             return "has an empty window, and warms up anew"

@@ -20,8 +20,8 @@ from cpsmon.config.root import Config
 from cpsmon.daemon.clock import Clock
 from cpsmon.daemon.startup import abandon_at_sigterm
 from cpsmon.daemon.watch import Watch
-from cpsmon.engine.columns import Values
-from cpsmon.engine.prediction import Prediction
+from cpsmon.engine.data.columns import Values
+from cpsmon.engine.predictions.predictor import Prediction
 from cpsmon.engine.report import Alert
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import check_size
@@ -125,7 +125,7 @@ class Core:
 
     def resume_listening(self) -> None:
         for watch in self.watches.values():
-            watch.fleet.roster.resume_listening(self.clock.now())
+            watch.fleet.subsystems.resume_listening(self.clock.now())
 
     def views(self) -> dict[str, FleetView]:
         with self.lock:
@@ -136,7 +136,7 @@ class Core:
             return [alert for _, alert in self.store.alerts]
 
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
-        predictor = self.watches[fleet].fleet.forecasts.predictor  # frozen, so it needs no lock
+        predictor = self.watches[fleet].fleet.predictions.predictor  # frozen, so it needs no lock
         if predictor is None:
             raise Rejected("no_model", "there is no model yet; it comes with the first full window")
         if not all(map(predictor.knows_any_field, rows)):

@@ -17,7 +17,7 @@ from cpsmon.daemon.cycles import Cycles
 from cpsmon.daemon.notifier import Notifier
 from cpsmon.daemon.systemd import Systemd
 from cpsmon.daemon.workers import Workers
-from cpsmon.engine.columns import Values
+from cpsmon.engine.data.columns import Values
 from cpsmon.errors import InputError, Rejected
 from cpsmon.ingest.json_text import flatten, parse_json
 from cpsmon.ingest.mqtt.session import Session

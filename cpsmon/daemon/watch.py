@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
+from cpsmon.engine.cycle.snapshot import Findings
+from cpsmon.engine.data.rows import Row
 from cpsmon.engine.fleet import Fleet, Frozen
-from cpsmon.engine.memory import Memory
 from cpsmon.engine.report import Report
-from cpsmon.engine.rows import Row
-from cpsmon.engine.snapshot import Findings
+from cpsmon.engine.state import FleetState
 from cpsmon.engine.wording import listing
 from cpsmon.errors import Rejected
 from cpsmon.ingest.intake import Intake
@@ -25,7 +25,7 @@ from cpsmon.store.store import Store
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOGS = 60.0  # for one reason of rejection
-_MEMORY = TypeAdapter(Memory)
+_STATE = TypeAdapter(FleetState)
 _COUNTS = TypeAdapter(dict[str, int])
 _SEEN = TypeAdapter(tuple[int, float])  # a subsystem's rows, and when the last arrived
 
@@ -38,8 +38,8 @@ class Watch:
         self._scope, self._intake_scope = f"fleet/{name}", f"intake/{name}"
         self._seen_scope, self._held_scope = f"seen/{name}", f"held/{name}"
         saved = store.state(self._scope)
-        memory = _MEMORY.validate_json(saved.get("memory", b"{}"))
-        self.fleet = Fleet(name, config, limits, store.journal, now, memory)
+        state = _STATE.validate_json(saved.get("memory", b"{}"))
+        self.fleet = Fleet(name, config, limits, store.journal, now, state)
         self.fleet.rejected.update(_COUNTS.validate_json(saved.get("rejected", b"{}")))
         for row in store.rows(name):
             self.fleet.restore(row)
@@ -47,7 +47,7 @@ class Watch:
         for subsystem, count in seen.items():
             self.fleet.restore_count(subsystem, *_SEEN.validate_json(count))
         self._counted = set(seen)
-        self.fleet.forecasts.restore(store.state(self._held_scope))
+        self.fleet.predictions.restore(store.state(self._held_scope))
         self.fleet.reconfigure(config, limits)  # the target may have changed meanwhile
         self.intake = Intake(config, limits, store.state(self._intake_scope))
 
@@ -63,7 +63,7 @@ class Watch:
             self.stage()
             self.intake = Intake(config, limits, self._store.state(self._intake_scope))
             self.fleet.reconfigure(config, limits)
-            self.stage_memory()
+            self.stage_state()
 
     def feed(
         self, topic: str, payload: bytes, retained: bool, copy: bool, now: float, wall_time: float
@@ -118,7 +118,7 @@ class Watch:
         fleet, store = self.fleet, self._store
         for key, value in self.intake.take_changes().items():
             store.put(self._intake_scope, key, value)
-        for key, value in fleet.forecasts.take_changes().items():
+        for key, value in fleet.predictions.take_changes().items():
             store.put(self._held_scope, key, value)
         while fleet.counted_only:
             self._stage_count(fleet.counted_only.pop())
@@ -126,18 +126,18 @@ class Watch:
             store.put(self._scope, "rejected", orjson.dumps(fleet.rejected))
             self._rejections_saved = rejections
 
-    def stage_memory(self) -> None:
-        """To be called after a change to the fleet's memory, or a reset."""
-        self._store.put(self._scope, "memory", _MEMORY.dump_json(self.fleet.memory))
-        subsystems = self.fleet.roster.subsystems
+    def stage_state(self) -> None:
+        """To be called after a change to the fleet's state, or a reset."""
+        self._store.put(self._scope, "memory", _STATE.dump_json(self.fleet.state))
+        subsystems = self.fleet.subsystems.by_name
         emptied = [name for name, subsystem in subsystems.items() if not subsystem.window]
         for name in (*emptied, *(self._counted - subsystems.keys())):
             self._stage_count(name)
 
     def _stage_count(self, name: str) -> None:
         """A stored row carries its subsystem's count. This is for where there is no such row."""
-        if subsystem := self.fleet.roster.subsystems.get(name):
-            count = orjson.dumps((subsystem.rows_seen, subsystem.rhythm.heard))
+        if subsystem := self.fleet.subsystems.by_name.get(name):
+            count = orjson.dumps((subsystem.rows_seen, subsystem.pauses.heard))
             self._store.put(self._seen_scope, name, count)
             self._counted.add(name)
         else:
@@ -154,7 +154,7 @@ class Watch:
             log.log(
                 level, "%s: %s alert %s: %s", self.name, alert.kind, alert.status, alert.summary
             )
-        self.stage_memory()
+        self.stage_state()
         self._history.append(Moment.of(self.fleet.report))
         self._cycles += 1
         self._cycle_problem = None
@@ -168,15 +168,15 @@ class Watch:
         log.error("%s: the cycle failed, and the last report stands: %s", self.name, problem)
 
     def view(self) -> FleetView:
-        fleet, subsystems = self.fleet, self.fleet.roster.subsystems
-        fleet.forecasts.flush()
+        fleet, subsystems = self.fleet, self.fleet.subsystems.by_name
+        fleet.predictions.flush()
         return FleetView(
             report=fleet.report,
             history=tuple(self._history),
             retrain_every=fleet.config.retrain_every,
             rows_seen={name: subsystem.rows_seen for name, subsystem in subsystems.items()},
             window_rows={name: len(subsystem.window) for name, subsystem in subsystems.items()},
-            predictions={name: dict(counts) for name, counts in fleet.forecasts.counts.items()},
+            predictions={name: dict(counts) for name, counts in fleet.predictions.counts.items()},
             rejected={"malformed": 0, **fleet.rejected},
             cycles=self._cycles,
             failed_cycles=self._failed_cycles,

@@ -13,8 +13,8 @@ import threading
 from collections.abc import Iterator
 
 from cpsmon.config.root import Config
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.report import Target
-from cpsmon.engine.snapshot import Findings, Snapshot
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _LONGEST_START = 120.0  # seconds, which do not count towards a cycle's time limit

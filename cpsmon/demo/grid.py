@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpsmon.analysis.dataset import Floats
+from cpsmon.analysis.data.dataset import Floats
 
 FEATURES = [f"{name}{node}" for name in ("tau", "p", "g") for node in (1, 2, 3, 4)]
 TARGET = "stabf"

@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from cpsmon.analysis.activity import UsualSizes
-from cpsmon.analysis.values import label, reading
+from cpsmon.analysis.data.values import label, reading
+from cpsmon.analysis.relation.activity import UsualSizes
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.census import Census
-from cpsmon.engine.conclusion import Conclusion
-from cpsmon.engine.forecasts import Forecasts
-from cpsmon.engine.memory import Memory, Tally, Verdict
+from cpsmon.engine.cycle.conclusion import Conclusion
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot
+from cpsmon.engine.data.presence import Attendance
+from cpsmon.engine.data.rows import Row
+from cpsmon.engine.data.subsystems import Journal, StoredRow, Subsystem, Subsystems
+from cpsmon.engine.predictions.queue import PredictionQueue
 from cpsmon.engine.report import Alert, Report, Target, iso_time
-from cpsmon.engine.roster import Journal, Roster, StoredRow, Subsystem
-from cpsmon.engine.rows import Row
-from cpsmon.engine.snapshot import Findings, Snapshot
+from cpsmon.engine.state import FleetState, Tally, Verdict
 from cpsmon.errors import Rejected, suggestion
 
 FURTHEST_FUTURE = 7 * 86400.0
@@ -31,7 +31,7 @@ _ACCURACY_HALF_LIFE = 5000  # rows
 @dataclass(frozen=True)
 class Frozen:
     snapshot: Snapshot
-    census: Census
+    attendance: Attendance
     findings: Findings | None  # the last cycle's, if nothing has changed since
 
 
@@ -43,20 +43,20 @@ class Fleet:
         limits: Limits,
         journal: Journal,
         now: float,
-        memory: Memory | None = None,
+        state: FleetState | None = None,
     ) -> None:
         self.name, self.config, self.limits = name, config, limits
-        self.memory = memory or Memory()
-        self.roster = Roster(config, journal, now)
+        self.state = state or FleetState()
+        self.subsystems = Subsystems(config, journal, now)
         self.rejected: Counter[str] = Counter()
-        self.forecasts = Forecasts(name, self.rejected)
+        self.predictions = PredictionQueue(name, self.rejected)
         self.counted_only: set[str] = set()  # subsystems whose last row is in no window
         self.report = Report(
             fleet=name,
-            cycle=self.memory.cycle,
+            cycle=self.state.cycle,
             time=None,
             target=Target(config.target),
-            firing=tuple(self.memory.firing),
+            firing=tuple(self.state.firing),
             waiting="the first cycle has not ended yet",
         )
         self._journal = journal
@@ -67,14 +67,14 @@ class Fleet:
     def add(self, row: Row, now: float, wall_time: float) -> None:
         """Take a row, or raise Rejected and leave the windows as they were."""
         name, time, values, completed = row
-        limits, forecasts = self.limits, self.forecasts
+        limits, predictions = self.limits, self.predictions
         if len(values) > limits.features + 1:
             raise Rejected("too_many_features", f"a row has {len(values)} fields")
         # By both clocks, so that a wall clock that falls back to 1970 costs no rows.
         if time is not None and time - FURTHEST_FUTURE > max(now, wall_time):
             raise Rejected("future", f"a row of {name!r} is dated more than a week ahead")
-        subsystem = self.roster.subsystems.get(name)
-        if subsystem is None and len(self.roster.subsystems) >= limits.subsystems:
+        subsystem = self.subsystems.by_name.get(name)
+        if subsystem is None and len(self.subsystems.by_name) >= limits.subsystems:
             raise Rejected("too_many_subsystems", f"no room for the subsystem {name!r}")
         encoded = orjson.dumps(values)
         if len(encoded) > limits.row_bytes:
@@ -84,7 +84,7 @@ class Fleet:
         if not labelled:
             self._check_predictable(row)
 
-        subsystem = subsystem or self.roster.enrol(name, now)
+        subsystem = subsystem or self.subsystems.enrol(name, now)
         if labelled:
             journal, when = self._journal, now if time is None else time
             row_id, number = journal.last_id + 1, subsystem.rows_seen + (not completed)
@@ -97,93 +97,93 @@ class Fleet:
             subsystem.rows_seen += not completed
             subsystem.targets.lacked(self._labelled)
             self.counted_only.add(name)
-        self.roster.hear(subsystem, now)
+        self.subsystems.hear(subsystem, now)
         if not labelled or (self.config.predict == "all" and not completed):
-            forecasts.ask(name, wall_time if time is None else time, values, completed)
-        elif forecasts.predictor is not None:
-            forecasts.score(name, values, completed)
+            predictions.ask(name, wall_time if time is None else time, values, completed)
+        elif predictions.predictor is not None:
+            predictions.score(name, values, completed)
 
     def restore(self, row: StoredRow) -> None:
         """Put back a stored row. Rows must come in the order of their ids."""
         subsystem = self.restore_count(row.subsystem, row.number, row.arrival)
         subsystem.targets.arrived(row.number)
-        self.forecasts.model_is_coming = True
+        self.predictions.model_is_coming = True
         try:
             subsystem.window.add(row.time, row.id, row.values, row.arrival, stamped=False)
         except Rejected:  # the window has been made smaller since
             self._journal.evicted.append(row.id)
 
     def restore_count(self, name: str, rows_seen: int, heard: float) -> Subsystem:
-        subsystem = self.roster.subsystems.get(name) or self.roster.enrol(name, heard)
-        subsystem.rhythm.hear(heard)
+        subsystem = self.subsystems.by_name.get(name) or self.subsystems.enrol(name, heard)
+        subsystem.pauses.hear(heard)
         subsystem.rows_seen = max(subsystem.rows_seen, rows_seen)
         return subsystem
 
     def reconfigure(self, config: FleetConfig, limits: Limits) -> None:
         """The windows stay. What was learned about another target does not."""
-        memory = self.memory
+        state = self.state
         if (
-            config.target != (memory.target or self.config.target)
+            config.target != (state.target or self.config.target)
             or config.target_type != self.config.target_type
         ):
-            self.forecasts.await_model()
+            self.predictions.await_model()
             self._classes.clear()
-            memory.target, memory.edges, memory.tally = None, None, Tally()
-            memory.verdicts, memory.split, memory.usual_sizes = {}, Verdict(), UsualSizes()
-        self.config = self.roster.config = config
+            state.target, state.edges, state.tally = None, None, Tally()
+            state.verdicts, state.split, state.usual_sizes = {}, Verdict(), UsualSizes()
+        self.config = self.subsystems.config = config
         self.limits = limits
-        for subsystem in self.roster.subsystems.values():
+        for subsystem in self.subsystems.by_name.values():
             subsystem.window.resize(config.window)
 
     def reset(self, name: str) -> None:
         """Empty a subsystem's window and clear its record, as after a repair."""
-        self.roster.subsystems[name].window.clear()
-        self.memory.verdicts.pop(name, None)
-        self.memory.sensors.pop(name, None)
+        self.subsystems.by_name[name].window.clear()
+        self.state.verdicts.pop(name, None)
+        self.state.sensors.pop(name, None)
 
     def freeze(self, now: float, wall_time: float) -> Frozen:
-        memory = self.memory
-        newer = self.forecasts.take_tally()  # before any model can learn from those rows
-        memory.tally = memory.tally.plus(newer, fade=0.5 ** (newer.rows / _ACCURACY_HALF_LIFE))
-        memory.muted = {name: until for name, until in memory.muted.items() if until > wall_time}
-        for name in self.roster.forget_the_long_gone():
-            self.forecasts.counts.pop(name, None)
-        no_data = any(alert.kind == "no_data" for alert in memory.firing)
-        vanished = {name for name, faults in memory.sensors.items() if self.config.target in faults}
-        census = self.roster.census(now, set(memory.silent), vanished, no_data)
-        drifting = frozenset(name for name, v in memory.verdicts.items() if v.state == "drifting")
+        state = self.state
+        newer = self.predictions.take_tally()  # before any model can learn from those rows
+        state.tally = state.tally.plus(newer, fade=0.5 ** (newer.rows / _ACCURACY_HALF_LIFE))
+        state.muted = {name: until for name, until in state.muted.items() if until > wall_time}
+        for name in self.subsystems.forget_the_long_gone():
+            self.predictions.counts.pop(name, None)
+        no_data = any(alert.kind == "no_data" for alert in state.firing)
+        vanished = {name for name, faults in state.sensors.items() if self.config.target in faults}
+        attendance = self.subsystems.attendance(now, set(state.silent), vanished, no_data)
+        drifting = frozenset(name for name, v in state.verdicts.items() if v.state == "drifting")
         snapshot = Snapshot(
             self.config,
             self.limits,
             windows={
-                name: tuple(self.roster.subsystems[name].window.records)
-                for name, presence in census.subsystems.items()
-                if presence.warm and presence.silent_for is None and name not in memory.excluded
+                name: tuple(self.subsystems.by_name[name].window.records)
+                for name, presence in attendance.subsystems.items()
+                if presence.warm and presence.silent_for is None and name not in state.excluded
             },
-            edges=memory.edges if memory.target == self.config.target else None,
-            usual_sizes=memory.usual_sizes,
-            muted=frozenset(memory.muted),
-            suspect=frozenset(memory.verdicts) - drifting,
+            edges=state.edges if state.target == self.config.target else None,
+            usual_sizes=state.usual_sizes,
+            muted=frozenset(state.muted),
+            suspect=frozenset(state.verdicts) - drifting,
             drifting=drifting,
-            sensors=dict(memory.sensors),
+            sensors=dict(state.sensors),
         )
-        unchanged = self._last is not None and self._last[0] == _essence(snapshot, census)
-        return Frozen(snapshot, census, self._last[1] if self._last and unchanged else None)
+        unchanged = self._last is not None and self._last[0] == _essence(snapshot, attendance)
+        return Frozen(snapshot, attendance, self._last[1] if self._last and unchanged else None)
 
     def conclude(self, frozen: Frozen, findings: Findings, time: float | None) -> list[Alert]:
         """Replace `report`, and return the alerts that fired or resolved."""
-        self.forecasts.flush()
-        self.forecasts.use(findings.predictor)
+        self.predictions.flush()
+        self.predictions.use(findings.predictor)
         crowded_before = self._last[1].crowded_features if self._last else frozenset()
         if newly_crowded := findings.crowded_features - crowded_before:
             self.rejected["too_many_categories"] += len(newly_crowded)
         settled = replace(frozen.snapshot, edges=findings.edges, usual_sizes=findings.usual_sizes)
-        self._last = (_essence(settled, frozen.census), findings)
+        self._last = (_essence(settled, frozen.attendance), findings)
         if len(self._classes) >= self.limits.classes:  # make room for those that have left
             self._classes &= set(findings.target.classes)
 
         # A window that was reset while the cycle ran no longer holds what was found in it.
-        live = self.roster.subsystems
+        live = self.subsystems.by_name
         kept = {
             n: f
             for n, f in findings.subsystems.items()
@@ -193,8 +193,8 @@ class Fleet:
         conclusion = Conclusion(
             self.name,
             self.config,
-            self.memory,
-            frozen.census,
+            self.state,
+            frozen.attendance,
             replace(findings, subsystems=kept, camp=tuple(n for n in findings.camp if n in kept)),
             moment,
         )
@@ -214,9 +214,9 @@ class Fleet:
         return True
 
     def _check_predictable(self, row: Row) -> None:
-        if self.forecasts.overloaded:
+        if self.predictions.overloaded:
             raise Rejected("overloaded", "too many rows are waiting for their predictions")
-        if self.forecasts.predictor is None and not self.forecasts.model_is_coming:
+        if self.predictions.predictor is None and not self.predictions.model_is_coming:
             misspelt = self.config.target not in row.values and len(row.values) < 50
             hint = suggestion(self.config.target, row.values) if misspelt else ""
             raise Rejected(
@@ -224,12 +224,14 @@ class Fleet:
                 f"a row lacks the target {self.config.target!r}, "
                 f"and there is no model yet to predict it{hint}",
             )
-        predictor = self.forecasts.predictor
+        predictor = self.predictions.predictor
         if predictor is not None and not predictor.knows_any_field(row.values):
             raise Rejected("no_features", "a row has neither the target nor any known feature")
 
 
-def _essence(snapshot: Snapshot, census: Census) -> object:
+def _essence(snapshot: Snapshot, attendance: Attendance) -> object:
     """All that tells one snapshot from another, without holding on to its rows."""
-    ends = {n: (census.subsystems[n], rows[0], rows[-1]) for n, rows in snapshot.windows.items()}
+    ends = {
+        n: (attendance.subsystems[n], rows[0], rows[-1]) for n, rows in snapshot.windows.items()
+    }
     return replace(snapshot, windows={}), ends

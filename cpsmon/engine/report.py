@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from cpsmon.analysis.drift.evidence import Evidence, Involvement, Outcome, SensorFault
+from cpsmon.analysis.evidence import Evidence, Involvement, Outcome, SensorFault
 
 State = Literal["warming_up", "ok", "suspect", "drifting", "silent"]
 AlertKind = Literal["drift", "silent", "sensor", "split", "no_data"]

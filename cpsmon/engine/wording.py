@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from cpsmon.analysis.drift.evidence import Assessment, Evidence, Levels, SensorFault
-from cpsmon.analysis.rules import short_number
+from cpsmon.analysis.evidence import Assessment, Evidence, Levels, SensorFault
+from cpsmon.analysis.rules.rule_sets import short_number
 from cpsmon.engine.report import AlertKind, Explanation, Target
 
 _MOST_NAMES = 12

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cpsmon.analysis.values import label
+from cpsmon.analysis.data.values import label
 from cpsmon.config.patterns import SUBSYSTEM
 from cpsmon.config.source import KEY, Format, Stream
 

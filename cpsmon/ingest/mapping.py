@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from cpsmon.config.patterns import Names, TagPattern
 from cpsmon.config.source import KEY, Stream
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import MOST_RECORDS, flatten
 from cpsmon.ingest.layouts import Layout, layout_of

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from cpsmon.analysis.rules import Condition, Operator, Rule, RuleSet
-from cpsmon.analysis.values import label, reading
+from cpsmon.analysis.data.values import label, reading
+from cpsmon.analysis.rules.rule_sets import Condition, Operator, Rule, RuleSet
 from cpsmon.errors import InputError
 
 Categories = Mapping[str, Sequence[str]]

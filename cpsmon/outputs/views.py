@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from cpsmon.engine.columns import Values
-from cpsmon.engine.prediction import Prediction
+from cpsmon.engine.data.columns import Values
+from cpsmon.engine.predictions.predictor import Prediction
 from cpsmon.engine.report import Alert, Report, State
 
 HISTORY = 120  # cycles

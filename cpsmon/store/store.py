@@ -15,8 +15,8 @@ from pathlib import Path
 import orjson
 from pydantic import TypeAdapter
 
+from cpsmon.engine.data.subsystems import Journal, StoredRow
 from cpsmon.engine.report import Alert
-from cpsmon.engine.roster import Journal, StoredRow
 from cpsmon.store.database import FILE_NAME, damaged, lock_directory, open_for_writing
 
 MOST_ALERTS = 10_000

@@ -3,14 +3,14 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from cpsmon.analysis.coalitions import (
+from cpsmon.analysis.coalitions.formation import (
     NOISE_FLOOR,
     column_means,
     conflicts,
     form_coalitions,
     stances,
 )
-from cpsmon.analysis.dataset import Feature, Schema
+from cpsmon.analysis.data.dataset import Feature, Schema
 
 
 def numeric(count):

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpsmon.analysis.consistency import consistency_matrix
-from cpsmon.analysis.dataset import Dataset, Feature, Schema
-from cpsmon.analysis.drift.deficit import deficits
-from cpsmon.analysis.frames import dataset_from
-from cpsmon.analysis.learners.cart import cart
-from cpsmon.analysis.rules import RuleSet
+from cpsmon.analysis.data.dataset import Dataset, Feature, Schema
+from cpsmon.analysis.data.frames import dataset_from
+from cpsmon.analysis.relation.deficit import deficits
+from cpsmon.analysis.rules.consistency import consistency_matrix
+from cpsmon.analysis.rules.learners.cart import cart
+from cpsmon.analysis.rules.rule_sets import RuleSet
 
 
 @st.composite

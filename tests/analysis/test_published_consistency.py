@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 
-from cpsmon.analysis.consistency import consistency_matrix
-from cpsmon.analysis.frames import dataset_from
-from cpsmon.analysis.rules import RuleSet
+from cpsmon.analysis.data.frames import dataset_from
+from cpsmon.analysis.rules.consistency import consistency_matrix
+from cpsmon.analysis.rules.rule_sets import RuleSet
 
 
 def test_wekas_rule_sets_come_close_to_the_published_values(data_dir):

@@ -14,7 +14,7 @@ from joblib import cpu_count
 from cpsmon.config.root import Config
 from cpsmon.daemon.executors import Executors
 from cpsmon.daemon.workers import Workers
-from cpsmon.engine import cycle
+from cpsmon.engine.cycle import analysis as cycle
 from tests.support.grids import send_round
 from tests.support.plant import Plant, worn
 from tests.support.waiting import free_port, wait_for

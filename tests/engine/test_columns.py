@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import Rejected
 from tests.support.plant import ForestPlant as Plant
 from tests.support.plant import pump
@@ -85,7 +85,7 @@ def test_text_is_a_category_among_few_numbers_and_a_gap_among_measurements():
         return {"gear": gear, "hum": hum, "state": "cool" if gear == "off" else "hot"}
 
     plant = Plant(3, healthy=mixed).run(2)
-    kinds = [f.categories for f in plant.fleet.forecasts.predictor.ensemble.schema.features]
+    kinds = [f.categories for f in plant.fleet.predictions.predictor.ensemble.schema.features]
     assert kinds == [("1", "2", "off"), None]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from tests.support.plant import Plant, pump, silent, worn
 
 

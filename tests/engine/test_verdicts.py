@@ -136,6 +136,6 @@ def test_a_drifter_does_not_teach_the_ensemble():
         return pump(rng) | {"state": "odd"}
 
     plant = Plant(4, ensemble="forest").run(4, p1=odd)
-    predictor = plant.fleet.forecasts.predictor
+    predictor = plant.fleet.predictions.predictor
     votes = predictor.vote([{"load": n / 99, "room": 0.5, "hum": 0} for n in range(100)])
     assert not votes.votes[:, predictor.classes.index("odd")].any()

@@ -10,7 +10,7 @@ import pytest
 
 from cpsmon.cli.table_options import add_recording_arguments, load_dataset, load_recording
 from cpsmon.config.fleet import FleetConfig
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError
 
 MARCH = 1_772_352_000  # 2026-03-01 08:00 UTC

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from hypothesis import strategies as st
 
-from cpsmon.analysis.dataset import Dataset, Feature, Schema
+from cpsmon.analysis.data.dataset import Dataset, Feature, Schema
 
 WEKA = Path(__file__).parent / "weka"  # what Weka 3.6.14 prints for pumps.csv, a made-up table
 PUMPS = WEKA / "pumps.csv"

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 
 from cpsmon.analysis.decomposition.discrete import codes_of, consistent
-from cpsmon.analysis.dynamic.shortest_rules import ShortestRules, shortest_rule
-from cpsmon.analysis.dynamic.trees import pareto_trees
-from cpsmon.analysis.rules import predict
+from cpsmon.analysis.rules.dynamic.shortest_rules import ShortestRules, shortest_rule
+from cpsmon.analysis.rules.dynamic.trees import pareto_trees
+from cpsmon.analysis.rules.rule_sets import predict
 from cpsmon.errors import InputError
 from tests.papers.tables import numeric, tiny_tables
 

@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from cpsmon.analysis.ensemble import fit_ensemble
-from cpsmon.analysis.forest import MOST_FORESTS, MOST_TREES
+from cpsmon.analysis.coalitions.ensemble import fit_ensemble
+from cpsmon.analysis.coalitions.forest import MOST_FORESTS, MOST_TREES
 from tests.papers.tables import machines, numeric
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 
-from cpsmon.analysis.consistency import consistency_matrix
-from cpsmon.analysis.frames import dataset_from
-from cpsmon.analysis.learners import LEARNERS
-from cpsmon.analysis.overlap import refuse_overlap
-from cpsmon.analysis.rules import UNCOVERED, RuleSet, cover, predict
+from cpsmon.analysis.data.frames import dataset_from
+from cpsmon.analysis.rules.consistency import consistency_matrix
+from cpsmon.analysis.rules.learners import LEARNERS
+from cpsmon.analysis.rules.overlap import refuse_overlap
+from cpsmon.analysis.rules.rule_sets import UNCOVERED, RuleSet, cover, predict
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.errors import InputError
 from tests.papers.tables import machines, numeric, tiny_tables
@@ -93,7 +93,7 @@ def test_a_fleet_uses_its_learner(tmp_path):
 
 
 def test_the_cycle_loads_no_other_learner():
-    code = "import sys, cpsmon.engine.cycle; print(*sys.modules)"
+    code = "import sys, cpsmon.engine.cycle.analysis; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "cpsmon.analysis.learners" in loaded
+    assert "cpsmon.analysis.rules.learners" in loaded
     assert not [name for name in loaded if ".learners." in name or ".dynamic" in name]

@@ -12,9 +12,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import cpsmon
-from cpsmon.analysis import forest
-from cpsmon.analysis.frames import dataset_from
-from cpsmon.analysis.rules import predict
+from cpsmon.analysis.coalitions import forest
+from cpsmon.analysis.data.frames import dataset_from
+from cpsmon.analysis.rules.rule_sets import predict
 from tests.papers.tables import PUMPS
 
 ALWAYS = cpsmon.RuleSet.from_dict({"rules": [{"if": [], "then": "ok"}]})

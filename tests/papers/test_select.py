@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cpsmon.analysis.selection import Runs, recommend
+from cpsmon.analysis.rules.selection import Runs, recommend
 from tests.papers.tables import machines
 from tests.support.cli import cpsmon
 

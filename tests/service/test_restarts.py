@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from cpsmon.engine import forecasts
-from cpsmon.engine.memory import Verdict
+from cpsmon.engine.predictions import queue as predictions
 from cpsmon.engine.report import Alert
+from cpsmon.engine.state import Verdict
 from cpsmon.errors import ServiceError
 from cpsmon.ingest.mqtt.receipts import Receipts
 from tests.support.core import HandFed, config_in, message
@@ -61,7 +61,7 @@ def test_a_retained_copy_counts_once_after_a_reset_and_without_a_target(tmp_path
     core.send(2, {"t": 500, "tau1": 3})
     with core.changing():
         core.fleet.reset("1")
-        core.watches["grid"].stage_memory()
+        core.watches["grid"].stage_state()
     for _ in range(2):
         core = core.restarted()
         core.send(1, ROW | {"t": 500}, retain=True)
@@ -73,14 +73,14 @@ def test_a_retained_copy_counts_once_after_a_reset_and_without_a_target(tmp_path
 
 
 def test_rows_wait_in_order_for_the_first_model_up_to_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(forecasts, "_MOST_HELD_BYTES", 1000)
+    monkeypatch.setattr(predictions, "_MOST_HELD_BYTES", 1000)
     core = trained(config_in(tmp_path, time="t", predict="all")).restarted()
     core.send(1, [{"t": 300, "tau1": 1, "stabf": "stable"}, {"t": 301, "unknown": 1}])
     core.send(1, [{"t": 302 + n, "tau1": 1} for n in range(50)])
     core = core.restarted()
-    assert not core.fleet.forecasts.take_answers()
+    assert not core.fleet.predictions.take_answers()
     core.cycle()
-    times = [answer.time for answer in core.fleet.forecasts.take_answers()]
+    times = [answer.time for answer in core.fleet.predictions.take_answers()]
     assert times == sorted(times)
     assert times[0] == "1970-01-01T00:05:00Z"
     assert core.fleet.rejected == {"no_features": 1, "overloaded": 51 - len(times)}
@@ -92,25 +92,25 @@ def test_rows_whose_model_never_comes_are_counted(tmp_path):
     core = core.restarted()
     core.send(1, {"x": 2})
     core.cycle()
-    assert not core.fleet.forecasts.take_answers()
+    assert not core.fleet.predictions.take_answers()
     assert core.fleet.rejected == {"no_model": 1}
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_new_target_keeps_the_windows_and_drops_the_verdicts(tmp_path, restart):
     core = trained(config_in(tmp_path, time="t"))
-    core.fleet.memory.verdicts["1"] = Verdict("drifting")
-    core.watches["grid"].stage_memory()
+    core.fleet.state.verdicts["1"] = Verdict("drifting")
+    core.watches["grid"].stage_state()
     changed = config_in(tmp_path, time="t", target="g1")
     if restart:
         core = core.restarted(changed)
     else:
         core.configure(changed)
-    assert not core.fleet.memory.verdicts
+    assert not core.fleet.state.verdicts
     core.send(1, {"t": 300, "tau1": 1})
     core.cycle()
     assert core.fleet.report.subsystems["1"].rows == 200
-    (answer,) = core.fleet.forecasts.take_answers()
+    (answer,) = core.fleet.predictions.take_answers()
     assert 0 < answer.value < 1
 
 

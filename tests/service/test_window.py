@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpsmon.config.base import Span
-from cpsmon.engine.window import HEADER, Window, time_of
+from cpsmon.engine.data.window import HEADER, Window, time_of
 from cpsmon.errors import Rejected
 
 DAY = 86400

@@ -6,7 +6,7 @@ from paho.mqtt.client import MQTTMessage
 
 from cpsmon.config.root import Config
 from cpsmon.daemon.core import Core
-from cpsmon.engine.cycle import analyse
+from cpsmon.engine.cycle.analysis import analyse
 from tests.support.daemon import GRID
 
 

@@ -7,10 +7,10 @@ import orjson
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.cycle import analyse
+from cpsmon.engine.cycle.analysis import analyse
+from cpsmon.engine.data.rows import Row
+from cpsmon.engine.data.subsystems import Journal
 from cpsmon.engine.fleet import Fleet
-from cpsmon.engine.roster import Journal
-from cpsmon.engine.rows import Row
 
 ROUND = 100  # rows, and seconds
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from sklearn.metrics import mutual_info_score
 
-from cpsmon.analysis.dataset import Dataset, Floats
+from cpsmon.analysis.data.dataset import Dataset, Floats
 from cpsmon.analysis.decomposition.discrete import codes_of
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpsmon.analysis.bins import bin_names, bin_of, fitting_edges
-from cpsmon.analysis.dataset import Dataset, Ints
-from cpsmon.analysis.values import label
+from cpsmon.analysis.data.bins import bin_names, bin_of, fitting_edges
+from cpsmon.analysis.data.dataset import Dataset, Ints
+from cpsmon.analysis.data.values import label
 
 MOST_VALUES = 12  # a numeric feature with more is binned
 

@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from cpsmon.analysis.dataset import Dataset, Floats, Ints
+from cpsmon.analysis.data.dataset import Dataset, Floats, Ints
+from cpsmon.analysis.data.samples import folds
 from cpsmon.analysis.decomposition.discrete import codes_of, consistent
 from cpsmon.analysis.decomposition.tables import decompose
-from cpsmon.analysis.dynamic.shortest_rules import ShortestRules
-from cpsmon.analysis.dynamic.trees import multi_pruned
-from cpsmon.analysis.learners import LEARNERS, Learner
-from cpsmon.analysis.rules import predict
-from cpsmon.analysis.samples import folds
+from cpsmon.analysis.rules.dynamic.shortest_rules import ShortestRules
+from cpsmon.analysis.rules.dynamic.trees import multi_pruned
+from cpsmon.analysis.rules.learners import LEARNERS, Learner
+from cpsmon.analysis.rules.rule_sets import predict
 
 # From training rows, test rows and a seed, to the test rows' classes.
 Classifier = Callable[[Dataset, Dataset, int], Ints]

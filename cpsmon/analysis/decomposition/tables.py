@@ -11,7 +11,7 @@ from itertools import combinations, product
 import networkx as nx
 import numpy as np
 
-from cpsmon.analysis.dataset import Dataset, Feature, Floats, Ints, Schema
+from cpsmon.analysis.data.dataset import Dataset, Feature, Floats, Ints, Schema
 from cpsmon.analysis.decomposition.discrete import blocks, codes_of, consistent
 from cpsmon.errors import InputError
 

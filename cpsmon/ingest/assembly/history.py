@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 
 DEFAULT_MAX_AGE = 900.0
 SETTLE = 0.5  # seconds within which readings count as simultaneous

@@ -11,9 +11,9 @@ from typing import Any
 
 import orjson
 
-from cpsmon.analysis.values import label
+from cpsmon.analysis.data.values import label
 from cpsmon.config.source import LateTarget
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import Rejected
 from cpsmon.ingest.names import name_from
 from cpsmon.ingest.state import State

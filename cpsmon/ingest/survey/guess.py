@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from cpsmon.analysis.values import label, reading
+from cpsmon.analysis.data.values import label, reading
 from cpsmon.config.limits import Limits
 from cpsmon.config.patterns import FIELD, SUBSYSTEM
 from cpsmon.config.source import KEY, SourceConfig
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError, Rejected, suggestion
 from cpsmon.ingest.survey.messages import Message, play
 from cpsmon.ingest.survey.shapes import Shape, shape_of

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from cpsmon.analysis.values import label, natural_order, reading
+from cpsmon.analysis.data.values import label, natural_order, reading
 from cpsmon.config.limits import Limits
 from cpsmon.config.source import SPARKPLUG_NAMESPACE, SourceConfig
-from cpsmon.engine.rows import Row
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import Rejected, suggestion
 from cpsmon.ingest.survey.messages import Message, play
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from cpsmon.analysis.values import reading
+from cpsmon.analysis.data.values import reading
 from cpsmon.errors import InputError
 from cpsmon.ingest.tables.table import Table
 

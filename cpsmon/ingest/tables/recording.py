@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from cpsmon.analysis.values import natural_order
-from cpsmon.engine.rows import Row
+from cpsmon.analysis.data.values import natural_order
+from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError
 from cpsmon.ingest.names import name_from
 from cpsmon.ingest.tables.columns import Roles, read_columns

@@ -14,8 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cpsmon import __version__
-from cpsmon.analysis.drift.evidence import Levels
-from cpsmon.analysis.rules import short_number
+from cpsmon.analysis.evidence import Levels
+from cpsmon.analysis.rules.rule_sets import short_number
 from cpsmon.engine import wording
 from cpsmon.engine.report import Alert
 from cpsmon.outputs.pages.heat_map import SHADES

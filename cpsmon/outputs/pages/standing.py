@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cpsmon.analysis.drift.evidence import Levels
-from cpsmon.analysis.values import natural_order
+from cpsmon.analysis.data.values import natural_order
+from cpsmon.analysis.evidence import Levels
 from cpsmon.engine.report import Alert, AlertKind, Report, State, SubsystemReport
 from cpsmon.outputs.views import FleetView
 

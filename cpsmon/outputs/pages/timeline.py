@@ -55,7 +55,7 @@ class Timeline:
         edges = [len(history) * column // max(count, 1) for column in range(count + 1)]
         self._columns = [range(start, stop) for start, stop in pairwise(edges)]
         self._last_cycles = [history[column[-1]].cycle for column in self._columns]
-        # The roster seldom changes, so most moments share their table of positions.
+        # The list of subsystems seldom changes, so most moments share their table of positions.
         self._positions: list[dict[str, int]] = []
         for names, moments in groupby(history, lambda moment: moment.subsystems):
             positions = {name: index for index, name in enumerate(names)}

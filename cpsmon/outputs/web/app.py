@@ -9,7 +9,7 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from werkzeug.exceptions import HTTPException
 
-from cpsmon.engine.columns import Values
+from cpsmon.engine.data.columns import Values
 from cpsmon.errors import Rejected, suggestion
 from cpsmon.outputs.metrics import registry
 from cpsmon.outputs.views import FleetView, Health, Watched

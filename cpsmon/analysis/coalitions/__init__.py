@@ -1,0 +1,1 @@
+"""Coalitions of subsystems, and the ensemble that they train."""

@@ -1,0 +1,1 @@
+"""Tables of readings, and what single values and whole columns mean."""

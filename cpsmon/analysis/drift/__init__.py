@@ -1,1 +1,0 @@
-"""The evidence that a subsystem behaves unlike its peers, and its explanation."""

@@ -1,9 +1,0 @@
-"""A tree chosen by restricted multi-pruning from the graph of subtables."""
-
-from cpsmon.analysis.dataset import Dataset
-from cpsmon.analysis.dynamic.trees import RESTRICTED, multi_pruned
-from cpsmon.analysis.rules import RuleSet
-
-
-def dp_tree(data: Dataset, seed: int) -> RuleSet:
-    return multi_pruned(data, seed, RESTRICTED)

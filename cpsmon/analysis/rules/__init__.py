@@ -1,0 +1,1 @@
+"""Rule sets: how they are learned, and how consistent two of them are."""

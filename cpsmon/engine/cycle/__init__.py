@@ -1,0 +1,1 @@
+"""The dear work that is done once a cycle: trees, consistency and coalitions."""

@@ -1,0 +1,189 @@
+"""From frozen windows to one pool: which fields are features, of what kind, and what the target is.
+
+Every cycle decides afresh from the rows, so no first message fixes a column's type for good.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from cpsmon.analysis.data.bins import bin_names, bin_of, fitting_edges
+from cpsmon.analysis.data.dataset import Dataset, Feature, Floats, Schema, usual_range
+from cpsmon.analysis.data.error_codes import without_error_codes
+from cpsmon.analysis.data.pool import Pool
+from cpsmon.analysis.data.values import natural_order
+from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, FleetConfig
+from cpsmon.engine.cycle.snapshot import Snapshot
+from cpsmon.engine.data.columns import Column, field_counts, transpose
+from cpsmon.engine.data.window import HEADER, time_of
+from cpsmon.errors import suggestion
+
+_MOST_WHOLE_NUMBER_CLASSES = 20
+_MOST_CATEGORIES_IN_A_MODEL = 32  # rarer ones count as missing
+_MOST_NUMBERS_AMONG_CATEGORIES = 10
+_STRAY_FIELD = 0.02  # a field in a smaller share of a window's rows is no feature
+_STRAY_FRACTIONS = 0.01  # a smaller share of them does not make classes a quantity
+_NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(?i:id|uid|seq|serial|ts|timestamp)$|[a-z]I[dD]$")
+
+
+@dataclass(frozen=True)
+class Pooled:
+    names: list[str]  # of the subsystems in the pool, in its order
+    pool: Pool | None  # None if nothing can be learned from the windows
+    edges: tuple[float, ...] | None
+    warnings: list[str]
+    crowded_features: frozenset[str]
+
+
+@dataclass(frozen=True)
+class _Table:
+    time: Floats
+    target: Column
+    fields: dict[str, Column]
+
+    def column(self, name: str) -> Column:
+        return self.fields.get(name) or Column(np.full(len(self.time), np.nan))
+
+
+def pool_windows(snapshot: Snapshot) -> Pooled:
+    config = snapshot.config
+    tables = [_read(records, config) for records in snapshot.windows.values()]
+    classes, edges, target = _target([table.target for table in tables], snapshot)
+    owner = np.repeat(np.arange(len(tables)), [len(table.time) for table in tables])
+    warnings: list[str] = []
+    if edges is not None:
+        target, codes = without_error_codes(target, owner)
+        warnings += [f"{config.target} = {code:g} is taken as an error code" for code in codes]
+    sizes = np.bincount(owner[~np.isnan(target)], minlength=len(tables))
+    usable = sizes >= FEWEST_WINDOW_ROWS
+    rows = ~np.isnan(target) & usable[owner]
+    names = [name for name, used in zip(snapshot.windows, usable, strict=True) if used]
+
+    features, crowded = _features(tables, snapshot, warnings)
+    if not features or not names:
+        return Pooled(names, None, edges, warnings, crowded)
+    x = np.empty((np.count_nonzero(rows), len(features)))
+    for index, feature in enumerate(features):
+        parts = [table.column(feature.name) for table in tables]
+        coded = [p.coded(feature.categories) if feature.categories else p.numbers for p in parts]
+        x[:, index] = np.concatenate(coded)[rows]
+
+    target, quantity = target[rows], None
+    if edges is not None:
+        # A spike in the target would otherwise steer every model and every mean.
+        low, high = usual_range(target[:, None])
+        quantity = target.clip(2 * low - high, 2 * high - low) if high > low else target
+    y = target.astype(np.intp) if edges is None else bin_of(target, edges)
+    time = np.concatenate([table.time for table in tables])[rows]
+    pool = Pool(Dataset(Schema(tuple(features), classes), x, y), sizes[usable], time, quantity)
+    return Pooled(names, pool, edges, warnings, crowded)
+
+
+def _read(records: Sequence[bytes], config: FleetConfig) -> _Table:
+    rows = orjson.loads(b"[%b]" % b",".join([record[HEADER.size :] for record in records]))
+    names = [
+        name
+        for name, count in field_counts(rows).items()
+        if count >= _STRAY_FIELD * len(rows) and name != config.target and name not in config.ignore
+    ]
+    if config.features is not None:
+        names = [name for name in names if name in config.features]
+    return _Table(
+        np.array([time_of(record) for record in records]),
+        Column.read([row.get(config.target) for row in rows], booleans_as_text=True),
+        dict(zip(names, map(Column.read, transpose(rows, names)), strict=True)),
+    )
+
+
+def _target(
+    parts: list[Column], snapshot: Snapshot
+) -> tuple[tuple[str, ...], tuple[float, ...] | None, Floats]:
+    """The classes, the bins' edges if it is a number, and each row's class or number."""
+    numbers = np.concatenate([part.numbers for part in parts])
+    present = numbers[~np.isnan(numbers)]
+    numeric = snapshot.config.target_type == "number"
+    if snapshot.config.target_type == "auto" and len(present) > sum(p.counts()[1] for p in parts):
+        # Once a number, always: a night of zeros does not turn a yield into classes.
+        few = len(np.unique(present)) <= _MOST_WHOLE_NUMBER_CLASSES
+        whole = np.mean(present % 1 > 0) < _STRAY_FRACTIONS
+        numeric = snapshot.edges is not None or not (few and whole)
+    if numeric:
+        edges = fitting_edges(present, snapshot.edges or ()) if len(present) else ()
+        return bin_names(edges), edges, numbers
+    classes = _commonest(_labels(parts), snapshot.limits.classes)
+    return classes, None, np.concatenate([part.coded(classes) for part in parts])
+
+
+def _features(
+    tables: list[_Table], snapshot: Snapshot, warnings: list[str]
+) -> tuple[list[Feature], frozenset[str]]:
+    config = snapshot.config
+    holders = Counter(name for table in tables for name in table.fields)
+    for name in config.features or ():
+        if name not in holders and name not in config.ignore:
+            warnings.append(f"no window holds the feature {name!r}{suggestion(name, holders)}")
+    features, crowded = [], set()
+    for name in _commonest(holders, snapshot.limits.features):
+        parts = [table.fields[name] for table in tables if name in table.fields]
+        if not any(sum(part.counts()) for part in parts):
+            continue
+        labels = _labels(parts) if name in config.categorical or _is_categorical(parts) else None
+        flaw = None
+        if labels and len(labels) > snapshot.limits.categories:
+            crowded.add(name)
+            flaw = f"it has more than {snapshot.limits.categories} categories"
+        elif config.features is None and (flaw := _bookkeeping(name, parts, labels, len(tables))):
+            flaw += "; list it under ignore to end this warning, or under features to use it"
+        if flaw:
+            warnings.append(f"{name!r} is not learned from: {flaw}")
+        else:
+            categories = _commonest(labels, _MOST_CATEGORIES_IN_A_MODEL) if labels else None
+            features.append(Feature(name, categories))
+    return features, frozenset(crowded)
+
+
+def _is_categorical(parts: list[Column]) -> bool:
+    """Text among measurements is a failed reading; among a few numbers, as in "1, 2, off", not."""
+    numbers, texts = np.sum([part.counts() for part in parts], axis=0).tolist()
+    if texts >= numbers or texts < _STRAY_FIELD * numbers:
+        return bool(texts >= numbers)
+    values = np.concatenate([part.numbers for part in parts])
+    return len(np.unique(values[~np.isnan(values)])) <= _MOST_NUMBERS_AMONG_CATEGORIES
+
+
+def _bookkeeping(
+    name: str, parts: list[Column], labels: Counter[str] | None, subsystems: int
+) -> str | None:
+    """Why a field is an id, a counter or a time, and no sensor, if it is."""
+    if len(parts) == 1 and subsystems > 2:
+        return "only one subsystem sends it"
+    if labels is not None:
+        if len(labels) > max(_MOST_CATEGORIES_IN_A_MODEL, labels.total() / len(parts) / 2):
+            return "it is text that hardly repeats, like an id or a time"
+        one_each = len(labels) == len(parts) and all(len(part.labels()) == 1 for part in parts)
+    else:
+        series = [part.numbers[~np.isnan(part.numbers)] for part in parts[:25]]
+        steps = np.concatenate([np.diff(values) for values in series])
+        rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        if rising > len(steps) / 5 and falling <= rising / 100:
+            return "it only rises, like a counter or a time"
+        if _NAMED_AS_AN_ID.search(name) and np.count_nonzero(steps) > len(steps) / 2:
+            return "it is named like an id or a time"
+        one_each = not steps.any() and len(np.unique(np.concatenate(series))) == len(series)
+    return "it only tells the subsystems apart" if one_each and len(parts) > 2 else None
+
+
+def _labels(parts: list[Column]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts.update(part.labels())
+    return counts
+
+
+def _commonest(counts: Counter[str], limit: int) -> tuple[str, ...]:
+    kept = sorted(counts, key=lambda name: (-counts[name], name))[:limit]
+    return tuple(sorted(kept, key=lambda name: (natural_order(name.casefold()), name)))

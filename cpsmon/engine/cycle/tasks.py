@@ -1,0 +1,69 @@
+"""The parts of a cycle that can run side by side, and the executor that runs them in turn.
+
+Invariant: a task is a pure function of picklable arguments, so any `concurrent.futures.Executor`
+gives the same findings.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Dataset, Floats, Ints
+from cpsmon.analysis.evidence import Outcome
+from cpsmon.analysis.rules.consistency import Peers
+from cpsmon.analysis.rules.core_spaces import CoreSpaces, Observations
+from cpsmon.analysis.rules.learners import LEARNERS
+from cpsmon.analysis.rules.outcomes import rule_outcomes
+from cpsmon.config.fleet import FleetConfig
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+class InlineExecutor(Executor):
+    def submit(
+        self,
+        fn: Callable[Parameters, Result],
+        /,
+        *args: Parameters.args,
+        **kwargs: Parameters.kwargs,
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows of the pool."""
+
+    data: Dataset
+    owner: Ints
+    quantity: Floats | None
+
+
+def learn(
+    windows: Sequence[Part], sample: Part, config: FleetConfig, seed: int
+) -> list[tuple[CoreSpaces, tuple[Outcome, ...]]]:
+    """For each window, a tree's core spaces within `sample`, and its widest rules."""
+    observations = Observations(sample.data.without_spikes())
+    outcome = sample.data.y if sample.quantity is None else sample.quantity
+    results = []
+    for own in windows:
+        rule_set = LEARNERS[config.learner](own.data, seed)
+        covering = observations.cover(rule_set)
+        peers = sample.owner != own.owner[0]
+        rules = rule_outcomes(
+            rule_set, own.data, own.quantity, covering[peers], outcome[peers], config.target
+        )
+        results.append((observations.core_spaces(rule_set, covering), rules))
+    return results
+
+
+def compare(spaces: Sequence[CoreSpaces], panel: Sequence[CoreSpaces]) -> Floats:
+    """The consistency of each of `spaces` with each of `panel`."""
+    peers = Peers(panel)
+    return np.array([peers.consistency(own) for own in spaces])

@@ -1,0 +1,1 @@
+"""What a fleet has sent: rows, windows, and who is still heard from."""

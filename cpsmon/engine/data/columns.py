@@ -1,0 +1,100 @@
+"""From rows as dictionaries to columns of readings."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from typing import Any, Self
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Floats, Ints, Schema
+from cpsmon.analysis.data.values import LARGEST_READING, label, reading
+
+Values = Mapping[str, Any]
+
+_SWITCH = {"true": 1.0, "false": 0.0}
+
+
+@dataclass(frozen=True)
+class Column:
+    """One field's readings. Each is a number, a text, or missing."""
+
+    numbers: Floats  # NaN where the reading is text or missing
+    texts: tuple[str, ...] = ()
+    text_codes: Ints | None = None  # indices into `texts`, or -1
+
+    def __post_init__(self) -> None:
+        # The square of a smaller number is zero, and a spread made of such squares divides nothing.
+        self.numbers[np.abs(self.numbers) < 1 / LARGEST_READING] = 0
+
+    @classmethod
+    def read(cls, values: Sequence[Any], booleans_as_text: bool = False) -> Self:
+        if not (booleans_as_text and bool in set(map(type, values))):
+            try:
+                numbers = np.frombuffer(array("d", values))
+                return cls(np.where(np.abs(numbers) < LARGEST_READING, numbers, np.nan))
+            except (TypeError, OverflowError):
+                pass
+        distinct: dict[Any, int] = {}
+        position = np.array([distinct.setdefault(value, len(distinct)) for value in values])
+        readings = [reading(value) for value in distinct]
+        if not booleans_as_text:
+            readings = [_SWITCH.get(r, r) if isinstance(r, str) else r for r in readings]
+        texts: dict[str, int] = {}
+        codes = [texts.setdefault(r, len(texts)) if isinstance(r, str) else -1 for r in readings]
+        numbers = np.array([np.nan if isinstance(r, str) else r for r in readings])
+        return cls(numbers[position], tuple(texts), np.array(codes)[position] if texts else None)
+
+    def counts(self) -> tuple[int, int]:
+        """How many readings are numbers, and how many are text."""
+        texts = 0 if self.text_codes is None else np.count_nonzero(self.text_codes >= 0)
+        return int(np.count_nonzero(~np.isnan(self.numbers))), int(texts)
+
+    def labels(self) -> Counter[str]:
+        """How often each reading occurs, by its name as a class or category."""
+        names, codes = self._named()
+        counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
+        return Counter(dict(zip(names, counts.tolist(), strict=True)))
+
+    def coded(self, categories: Sequence[str], unknown: float = np.nan) -> Floats:
+        """Each reading's index in `categories`."""
+        index = {name: code for code, name in enumerate(categories)}
+        names, codes = self._named()
+        coded: Floats = np.array([*(index.get(name, unknown) for name in names), np.nan])[codes]
+        return coded
+
+    def _named(self) -> tuple[list[str], Ints]:
+        present = ~np.isnan(self.numbers)
+        distinct, position = np.unique(self.numbers[present], return_inverse=True)
+        codes = np.full(len(present), -1) if self.text_codes is None else self.text_codes.copy()
+        codes[present] = len(self.texts) + position
+        return [*self.texts, *(str(label(number)) for number in distinct.tolist())], codes
+
+
+def field_counts(rows: Sequence[Values]) -> Counter[str]:
+    """In how many rows each field appears."""
+    if len(set().union(*rows)) == min(map(len, rows)):
+        return Counter(dict.fromkeys(rows[0], len(rows)))
+    return Counter(chain.from_iterable(rows))
+
+
+def transpose(rows: Sequence[Values], names: Sequence[str]) -> Iterable[Sequence[Any]]:
+    """The values of each field in `names`, with None where a row lacks it."""
+    if len(names) > 1:
+        try:
+            return zip(*map(itemgetter(*names), rows), strict=True)
+        except KeyError:
+            pass
+    return ([row.get(name) for row in rows] for name in names)
+
+
+def encode_rows(rows: Sequence[Values], schema: Schema) -> Floats:
+    """Rows as `schema` codes them. An unknown category is a missing value."""
+    x = np.empty((len(rows), len(schema.features)))
+    for index, values in enumerate(transpose(rows, schema.names)):
+        column, categories = Column.read(values), schema.features[index].categories
+        x[:, index] = column.numbers if categories is None else column.coded(categories)
+    return x

@@ -1,0 +1,129 @@
+"""A fleet's subsystems, their windows, and whether each is still heard from.
+
+Invariant: `journal` lists every change to the windows since it was last taken, for the store.
+"""
+
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from cpsmon.analysis.data.values import natural_order
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.engine.data.pauses import Pauses
+from cpsmon.engine.data.presence import Attendance, Presence
+from cpsmon.engine.data.target_flow import TargetFlow
+from cpsmon.engine.data.window import Window
+
+_SHORTEST_SILENCE = 30.0
+_SHORTEST_NO_DATA = 300.0
+
+
+class StoredRow(NamedTuple):
+    id: int
+    fleet: str
+    subsystem: str
+    number: int  # the subsystem's rows seen, this one included
+    time: float
+    arrival: float
+    values: bytes  # a JSON object
+
+
+@dataclass
+class Journal:
+    """Shared by all fleets, as are the rows' ids."""
+
+    last_id: int = 0
+    added: list[tuple[int, str, str, int, float, float, bytes]] = field(default_factory=list)
+    evicted: list[int] = field(default_factory=list)
+
+    def clear(self) -> None:
+        self.added.clear()
+        self.evicted.clear()
+
+
+class Subsystem:
+    __slots__ = ("pauses", "rows_seen", "targets", "window")
+
+    def __init__(self, window: Window, now: float) -> None:
+        self.window, self.pauses, self.rows_seen = window, Pauses(now), 0
+        self.targets = TargetFlow()
+
+
+class Subsystems:
+    def __init__(self, config: FleetConfig, journal: Journal, now: float) -> None:
+        self.config = config
+        self.by_name: dict[str, Subsystem] = {}
+        self._journal = journal
+        self._heard = self._listening_since = now
+        self._patience = float("inf")  # the fleet's as a whole
+        self._overdue: set[str] = set()
+
+    def enrol(self, name: str, now: float) -> Subsystem:
+        self.by_name[name] = Subsystem(Window(self.config.window, self._journal.evicted), now)
+        return self.by_name[name]
+
+    def remove(self, name: str) -> None:
+        self.by_name.pop(name).window.clear()
+
+    def hear(self, subsystem: Subsystem, now: float) -> None:
+        if now - self._heard > self._patience:  # the first one back must not make the rest late
+            self._listening_since = now
+        self._heard = now
+        subsystem.pauses.hear(now)
+
+    def resume_listening(self, now: float) -> None:
+        """Rows could not arrive until now, which is no subsystem's silence."""
+        self._listening_since = now
+
+    def forget_the_long_gone(self) -> list[str]:
+        """Measured against the fleet's newest row, so that an outage of all forgets nobody."""
+        newest = max((s.pauses.heard for s in self.by_name.values()), default=0.0)
+        if newest - self._listening_since < min(self.config.forget_after, self._patience):
+            return []
+        cutoff = newest - self.config.forget_after
+        overdue = {name for name, s in self.by_name.items() if s.pauses.heard < cutoff}
+        # Not at the first sight, so that its silence is told also where cycles are rare.
+        gone, self._overdue = sorted(overdue & self._overdue), overdue
+        for name in gone:
+            self.remove(name)
+        return gone
+
+    def attendance(
+        self, now: float, silent_before: set[str], vanished_before: set[str], no_data_before: bool
+    ) -> Attendance:
+        """Silence is measured against the fleet's newest row, so that all cannot be silent."""
+        fixed = self.config.silent_after
+        habits = {name: s.pauses.patience for name, s in self.by_name.items()}
+        self._patience = fixed or max(_SHORTEST_SILENCE, median(habits.values() or [0.0]))
+        # Rows that are sent in one batch a cycle are all on time.
+        shortest = max(self._patience, 2 * self.config.retrain_every)
+        newest = max((s.pauses.heard for s in self.by_name.values()), default=float("-inf"))
+
+        present = {}
+        for name in sorted(self.by_name, key=natural_order):
+            subsystem = self.by_name[name]
+            heard, window = subsystem.pauses.heard, subsystem.window
+            if heard < self._listening_since and name in silent_before:
+                silent = True
+            else:
+                pause = newest - max(heard, self._listening_since)
+                silent = pause > (fixed or max(shortest, habits[name]))
+                silent |= name in silent_before and newest - heard > (
+                    fixed or max(self._patience, habits[name])
+                )
+            silent_for = now - heard if silent else None
+            present[name] = Presence(
+                rows=len(window),
+                rows_seen=subsystem.rows_seen,
+                labelled=subsystem.targets.count,
+                warm_rows=window.warm_rows,
+                silent_for=silent_for,
+                target_vanished=subsystem.targets.has_vanished(
+                    subsystem.rows_seen, len(self.by_name) - 1, name in vanished_before
+                ),
+            )
+
+        pause = now - max(newest, self._listening_since)
+        no_data = pause > (fixed or max(_SHORTEST_NO_DATA, self._patience))
+        no_data |= no_data_before and newest < self._listening_since
+        return Attendance(present, (now - newest if present else pause) if no_data else None)

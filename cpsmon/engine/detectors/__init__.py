@@ -1,0 +1,1 @@
+"""The detectors, which turn rows into evidence."""

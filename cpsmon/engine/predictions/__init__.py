@@ -1,0 +1,1 @@
+"""The ensemble's answers for rows as they arrive."""

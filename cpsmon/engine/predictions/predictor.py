@@ -1,0 +1,78 @@
+"""The ensemble's answers for rows as they arrive, and how often they were right."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from cpsmon.analysis.data.bins import bin_of
+from cpsmon.engine.data.columns import Column, Values, encode_rows
+from cpsmon.engine.state import Tally
+
+if TYPE_CHECKING:
+    from cpsmon.analysis.coalitions.ensemble import Ensemble, Votes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    type: Literal["prediction"] = "prediction"
+    fleet: str
+    subsystem: str | None
+    time: str | None
+    decisions: list[str]  # more than one is a tie
+    votes: dict[str, float]
+    probability: float  # a decision's share of the votes
+    value: float | None  # for a numeric target, in its units
+
+
+@dataclass(frozen=True)
+class Predictor:
+    ensemble: "Ensemble"
+    target: str
+    edges: tuple[float, ...] | None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.ensemble.schema.classes
+
+    def vote(self, rows: Sequence[Values]) -> "Votes":
+        return self.ensemble.vote(encode_rows(rows, self.ensemble.schema))
+
+    def knows_any_field(self, row: Values) -> bool:
+        return not self.ensemble.schema.position.keys().isdisjoint(row)
+
+    def prediction(
+        self, votes: "Votes", row: int, fleet: str, subsystem: str | None, time: str | None
+    ) -> Prediction:
+        cast = votes.votes[row].tolist()
+        return Prediction(
+            fleet=fleet,
+            subsystem=subsystem,
+            time=time,
+            decisions=list(compress(self.classes, votes.decisions[row].tolist())),
+            votes={name: round(n, 4) for name, n in zip(self.classes, cast, strict=True) if n},
+            probability=round(max(cast) / sum(cast), 4),
+            value=None if votes.values is None else float(votes.values[row]),
+        )
+
+    def tally(self, rows: Sequence[Values], votes: "Votes") -> Tally:
+        """How the votes fared on those of `rows` that have a target."""
+        truth = Column.read([row.get(self.target) for row in rows], booleans_as_text=True)
+        error = 0.0
+        if self.edges is None:
+            codes = truth.coded(self.classes, unknown=-1)
+            known = ~np.isnan(codes)
+            actual = codes[known].astype(np.intp)
+        else:
+            known = ~np.isnan(truth.numbers)
+            actual = bin_of(truth.numbers[known], self.edges)
+            if votes.values is not None:
+                error = float(np.abs(truth.numbers - votes.values)[known].sum())
+        decisions = votes.decisions[known]
+        hits = decisions[np.arange(len(actual)), actual] & (actual >= 0)
+        sizes = decisions.sum(axis=1)
+        return Tally(
+            len(actual), int(hits.sum()), int(hits[sizes == 1].sum()), int(sizes.sum()), error
+        )
