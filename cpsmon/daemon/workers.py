@@ -51,9 +51,7 @@ class _Worker:
                 self._ready = bool(pickle.load(replies))
         with self._within(timeout, f"passed cycle_timeout ({timeout:g} s)"):
             pickle.dump((len(snapshot.windows), config.dask_scheduler), requests)
-            pickler = pickle.Pickler(requests, pickle.HIGHEST_PROTOCOL)
-            pickler.fast = True  # no table of the million rows already written
-            pickler.dump(snapshot)
+            pickle.dump(snapshot, requests, pickle.HIGHEST_PROTOCOL)
             requests.flush()
             replies.peek(1)  # type: ignore[attr-defined]
         # The reply has begun. Reading the first one loads scikit-learn here, which takes a while.

@@ -7,6 +7,7 @@ Nothing here is thread-safe.
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from zlib import crc32
 
 import orjson
 
@@ -19,6 +20,7 @@ from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.presence import Attendance
 from cpsmon.engine.data.rows import Row
 from cpsmon.engine.data.subsystems import Journal, StoredRow, Subsystem, Subsystems
+from cpsmon.engine.data.table import ID
 from cpsmon.engine.predictions.queue import PredictionQueue
 from cpsmon.engine.report import Alert, Report, Target, iso_time
 from cpsmon.engine.state import FleetState, Tally, Verdict
@@ -88,7 +90,7 @@ class Fleet:
         if labelled:
             journal, when = self._journal, now if time is None else time
             row_id, number = journal.last_id + 1, subsystem.rows_seen + (not completed)
-            subsystem.window.add(when, row_id, encoded, wall_time, time is not None)
+            subsystem.window.add(when, row_id, crc32(encoded), values, wall_time, time is not None)
             journal.last_id, subsystem.rows_seen = row_id, number
             subsystem.targets.arrived(number)
             self._labelled += 1
@@ -109,7 +111,8 @@ class Fleet:
         subsystem.targets.arrived(row.number)
         self.predictions.model_is_coming = True
         try:
-            subsystem.window.add(row.time, row.id, row.values, row.arrival, stamped=False)
+            digest, values = crc32(row.values), orjson.loads(row.values)
+            subsystem.window.add(row.time, row.id, digest, values, row.arrival, stamped=False)
         except Rejected:  # the window has been made smaller since
             self._journal.evicted.append(row.id)
 
@@ -156,7 +159,7 @@ class Fleet:
             self.config,
             self.limits,
             windows={
-                name: tuple(self.subsystems.by_name[name].window.records)
+                name: self.subsystems.by_name[name].window.table.rows()
                 for name, presence in attendance.subsystems.items()
                 if presence.warm and presence.silent_for is None and name not in state.excluded
             },
@@ -232,6 +235,7 @@ class Fleet:
 def _essence(snapshot: Snapshot, attendance: Attendance) -> object:
     """All that tells one snapshot from another, without holding on to its rows."""
     ends = {
-        n: (attendance.subsystems[n], rows[0], rows[-1]) for n, rows in snapshot.windows.items()
+        n: (attendance.subsystems[n], *rows.cells[[0, -1], ID])
+        for n, rows in snapshot.windows.items()
     }
     return replace(snapshot, windows={}), ends

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpsmon.config.base import Span
-from cpsmon.engine.data.window import HEADER, Window, time_of
+from cpsmon.engine.data.table import ID, TIME, Table
+from cpsmon.engine.data.window import Window
 from cpsmon.errors import Rejected
 
 DAY = 86400
@@ -13,8 +14,8 @@ DAY = 86400
 
 def fill(window, moments, ahead=0):
     for now in moments:
-        window.add(now + ahead, now, b"{}", now, stamped=True)
-    return [time_of(record) for record in window.records]
+        window.add(now + ahead, now, 0, {}, now, stamped=True)
+    return window.table.rows().time.tolist()
 
 
 @pytest.mark.parametrize("strays", [1, 50, 500])
@@ -55,10 +56,32 @@ def test_each_row_is_held_evicted_or_refused_and_none_is_held_twice(size, rows):
     window = Window(size, evicted)
     for row_id, (time, value) in enumerate(rows):
         try:
-            window.add(time, row_id, b'{"x":%d}' % value, 100, stamped=True)
+            window.add(time, row_id, value, {"x": value}, 100, stamped=True)
         except Rejected:
             refused.append(row_id)
-    held = [HEADER.unpack_from(record) for record in window.records]
+    held = [(row[TIME], int(row[ID])) for row in window.table.rows().cells]
     assert held == sorted(held)
     assert sorted([*evicted, *refused, *(row_id for _, row_id in held)]) == list(range(len(rows)))
     assert len({rows[row_id] for _, row_id in held}) == len(held)
+
+
+def test_a_table_keeps_its_readings_while_fields_and_texts_come_and_go():
+    table = Table()
+    for n in range(500):
+        table.insert(table.length, (n, n, 0), {"x": str(n), f"new{n // 100}": True, "id": f"m{n}"})
+        if table.length > 30:
+            table.drop_first()
+    rows = table.rows()
+    assert rows.counts() == {"x": 30, "id": 30, "new4": 30}
+    assert rows.column("x").numbers.tolist() == list(range(470, 500))
+    assert rows.column("new4").numbers.tolist() == [1] * 30
+    assert rows.column("id").labels() == {f"m{n}": 1 for n in range(470, 500)}
+    assert len(rows.texts) < 60
+
+
+def test_made_up_field_names_do_not_widen_a_table_without_end():
+    table = Table()
+    for n in range(1000):
+        table.insert(n, (n, n, 0), {"x": n, f"junk{n}": 1})
+    assert len(table.rows().fields) < 100
+    assert table.rows().counts()["x"] == 1000

@@ -5,11 +5,9 @@ Every cycle decides afresh from the rows, so no first message fixes a column's t
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import orjson
 
 from cpsmon.analysis.data.bins import bin_names, bin_of, fitting_edges
 from cpsmon.analysis.data.dataset import Dataset, Feature, Floats, Schema, usual_range
@@ -18,8 +16,8 @@ from cpsmon.analysis.data.pool import Pool
 from cpsmon.analysis.data.values import natural_order
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, FleetConfig
 from cpsmon.engine.cycle.snapshot import Snapshot
-from cpsmon.engine.data.columns import Column, field_counts, transpose
-from cpsmon.engine.data.window import HEADER, time_of
+from cpsmon.engine.data.columns import Column
+from cpsmon.engine.data.table import Rows
 from cpsmon.errors import suggestion
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
@@ -51,7 +49,7 @@ class _Table:
 
 def pool_windows(snapshot: Snapshot) -> Pooled:
     config = snapshot.config
-    tables = [_read(records, config) for records in snapshot.windows.values()]
+    tables = [_read(rows, config) for rows in snapshot.windows.values()]
     classes, edges, target = _target([table.target for table in tables], snapshot)
     owner = np.repeat(np.arange(len(tables)), [len(table.time) for table in tables])
     warnings: list[str] = []
@@ -83,20 +81,16 @@ def pool_windows(snapshot: Snapshot) -> Pooled:
     return Pooled(names, pool, edges, warnings, crowded)
 
 
-def _read(records: Sequence[bytes], config: FleetConfig) -> _Table:
-    rows = orjson.loads(b"[%b]" % b",".join([record[HEADER.size :] for record in records]))
+def _read(rows: Rows, config: FleetConfig) -> _Table:
     names = [
         name
-        for name, count in field_counts(rows).items()
+        for name, count in rows.counts().items()
         if count >= _STRAY_FIELD * len(rows) and name != config.target and name not in config.ignore
     ]
     if config.features is not None:
         names = [name for name in names if name in config.features]
-    return _Table(
-        np.array([time_of(record) for record in records]),
-        Column.read([row.get(config.target) for row in rows], booleans_as_text=True),
-        dict(zip(names, map(Column.read, transpose(rows, names)), strict=True)),
-    )
+    target = rows.column(config.target, booleans_as_text=True)
+    return _Table(rows.time, target, {name: rows.column(name) for name in names})
 
 
 def _target(

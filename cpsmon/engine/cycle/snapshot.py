@@ -6,6 +6,7 @@ from cpsmon.analysis.evidence import Assessment, Outcome, SensorFault
 from cpsmon.analysis.relation.activity import UsualSizes
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
+from cpsmon.engine.data.table import Rows
 from cpsmon.engine.predictions.predictor import Predictor
 from cpsmon.engine.report import Band, Target
 
@@ -16,7 +17,7 @@ class Snapshot:
 
     config: FleetConfig
     limits: Limits
-    windows: dict[str, tuple[bytes, ...]]
+    windows: dict[str, Rows]
     edges: tuple[float, ...] | None
     usual_sizes: UsualSizes
     muted: frozenset[str]  # assessed, but nobody's peer

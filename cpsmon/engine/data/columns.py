@@ -4,7 +4,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from operator import itemgetter
 from typing import Any, Self
 
@@ -72,13 +71,6 @@ class Column:
         codes = np.full(len(present), -1) if self.text_codes is None else self.text_codes.copy()
         codes[present] = len(self.texts) + position
         return [*self.texts, *(str(label(number)) for number in distinct.tolist())], codes
-
-
-def field_counts(rows: Sequence[Values]) -> Counter[str]:
-    """In how many rows each field appears."""
-    if len(set().union(*rows)) == min(map(len, rows)):
-        return Counter(dict.fromkeys(rows[0], len(rows)))
-    return Counter(chain.from_iterable(rows))
 
 
 def transpose(rows: Sequence[Values], names: Sequence[str]) -> Iterable[Sequence[Any]]:

@@ -1,20 +1,18 @@
-"""A subsystem's recent labelled rows.
+"""A subsystem's recent rows.
 
-Invariants: records are in time order, with ties in order of arrival. A row is kept as the JSON
-that the store holds, behind a small header: the process that reads MQTT then does no work per
-field, and a change of features in the configuration changes no window. Rows from a clock that
-ran ahead neither move a span nor keep later, rightly dated rows out.
+Invariants: rows are in time order, with ties in order of arrival. They hold every field that was
+sent, so a change of features in the configuration changes no window. Rows from a clock that ran
+ahead neither move a span nor keep later, rightly dated rows out.
 """
 
-import struct
 from bisect import bisect_left, bisect_right
-from collections import deque
 
 from cpsmon.config.base import Span
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, MOST_WINDOW_ROWS
+from cpsmon.engine.data.columns import Values
+from cpsmon.engine.data.table import DIGEST, ID, Table
 from cpsmon.errors import Rejected
 
-HEADER = struct.Struct("dq")  # the row's time and its id in the store
 WARM_ROWS = 200
 
 _NEVER = float("-inf")
@@ -23,15 +21,10 @@ _CLOCK_SKEW = 10.0  # seconds by which a sender's clock may be ahead and still b
 _MOST_TIES_SEARCHED = 1000  # for a duplicate; a clock that has stopped gives every row one time
 
 
-def time_of(record: bytes) -> float:
-    time: float = HEADER.unpack_from(record)[0]
-    return time
-
-
 class Window:
     def __init__(self, size: int | Span, evicted: list[int]) -> None:
         """The ids of rows that leave the window are appended to `evicted`."""
-        self.records: deque[bytes] = deque()
+        self.table = Table()
         self._evicted = evicted
         self._newest = self._now = _NEVER
         self._end = _NEVER  # of the span: the newest time that is believed
@@ -39,13 +32,13 @@ class Window:
         self.resize(size)
 
     def __len__(self) -> int:
-        return len(self.records)
+        return self.table.length
 
     @property
     def warm_rows(self) -> int:
         """The rows that it needs for a verdict."""
-        if self._span and self.records:
-            covered = self._end - time_of(self.records[0])
+        if self._span and self:
+            covered = self._end - self.table.header(0)
             # Full, to within a row's interval. Rows that come unevenly may never cover as much.
             if self._overflowed or covered * (1 + 1.5 / len(self)) >= self._span:
                 return min(WARM_ROWS, max(len(self), FEWEST_WINDOW_ROWS))
@@ -59,48 +52,54 @@ class Window:
             self._trim_to_span()
         else:
             self._end = _NEVER
-        while len(self.records) > self._most_rows:
-            self._evict(self.records.popleft())
+        while len(self) > self._most_rows:
+            self._evict_oldest()
 
-    def add(self, time: float, row_id: int, values: bytes, now: float, stamped: bool) -> None:
-        """Take a row. One that is `stamped` with its own time is refused if it is here already."""
-        record, records = HEADER.pack(time, row_id) + values, self.records
+    def add(
+        self, time: float, row_id: int, digest: int, values: Values, now: float, stamped: bool
+    ) -> None:
+        """Take a row. One that is `stamped` with its own time is refused if it is here already,
+        which its time and the `digest` of its values tell."""
+        table = self.table
         self._now = now
         if time > self._newest or (time == self._newest and not stamped):
             if self._end == self._newest and time - self._end <= self._span / 4:
                 self._end = time
-            records.append(record)
+            table.insert(table.length, (time, row_id, digest), values)
             self._newest = time
         else:
-            self._insert(time, record, stamped)
-        if len(records) > self._most_rows:
-            self._evicted.append(HEADER.unpack_from(records.popleft())[1])
+            place = self._make_place(time, digest, stamped)
+            table.insert(place, (time, row_id, digest), values)
+            self._newest = table.header(table.length - 1)
+        if table.length > self._most_rows:
+            self._evict_oldest()
         if self._span:
             self._trim_to_span()
 
     def clear(self) -> None:
-        while self.records:
-            self._evict(self.records.popleft())
+        while self:
+            self._evict_oldest()
         self._newest = self._end = _NEVER
         self._overflowed = False
 
-    def _insert(self, time: float, record: bytes, stamped: bool) -> None:
-        records = self.records
-        place = len(records) if time == self._newest else bisect_right(records, time, key=time_of)
+    def _make_place(self, time: float, digest: int, stamped: bool) -> int:
+        """Where a row belongs that is not the newest. Raises Rejected if it belongs nowhere."""
+        table, rows = self.table, range(len(self))
+        place = len(rows) if time == self._newest else bisect_right(rows, time, key=table.header)
         if stamped:
-            values, earliest = record[HEADER.size :], max(0, place - _MOST_TIES_SEARCHED)
-            for index in range(bisect_left(records, time, earliest, place, key=time_of), place):
-                if records[index].endswith(values):
+            earliest = max(0, place - _MOST_TIES_SEARCHED)
+            for row in range(bisect_left(rows, time, earliest, place, key=table.header), place):
+                if table.header(row, DIGEST) == digest:
                     raise Rejected("duplicate", "the window already holds this row")
-        full = len(records) >= self._most_rows
+        full = len(rows) >= self._most_rows
         if self._is_set_right(time, self._end):
             self._end = time
         if full and self._is_set_right(time, self._newest):
-            self._evict(records.pop())
+            self._evicted.append(int(table.header(rows[-1], ID)))
+            table.drop_last()
         elif (full and place == 0) or time <= self._end - self._span:
             raise Rejected("late", "the row is older than all that its window still holds")
-        records.insert(place, record)
-        self._newest = time_of(records[-1])
+        return min(place, len(self))
 
     def _is_set_right(self, time: float, earlier_row: float) -> bool:
         """Whether the sender's clock ran ahead at the earlier row, and is now much nearer ours."""
@@ -109,18 +108,19 @@ class Window:
     def _trim_to_span(self) -> None:
         """The span follows the rows over a gap only once many lie beyond it, and their time has
         come. A window that has no end yet has nothing to lose, and need not wait for that."""
-        records = self.records
+        rows, time_of = range(len(self)), self.table.header
         if self._end < self._newest:
-            for index in range(bisect_right(records, self._end, key=time_of), len(records)):
-                time = time_of(records[index])
+            for row in rows[bisect_right(rows, self._end, key=time_of) :]:
+                time = time_of(row)
                 ahead = time > self._now + _CLOCK_SKEW and self._end != _NEVER
-                few = len(records) - index <= _STRAY_ROWS
+                few = len(rows) - row <= _STRAY_ROWS
                 if time - self._end > self._span / 4 and (few or ahead):
                     break
                 self._end = time
-        while records and time_of(records[0]) <= self._end - self._span:
-            self._evict(records.popleft())
+        while self and time_of(0) <= self._end - self._span:
+            self._evict_oldest()
             self._overflowed = True
 
-    def _evict(self, record: bytes) -> None:
-        self._evicted.append(HEADER.unpack_from(record)[1])
+    def _evict_oldest(self) -> None:
+        self._evicted.append(int(self.table.header(0, ID)))
+        self.table.drop_first()
