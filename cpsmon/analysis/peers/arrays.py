@@ -1,0 +1,131 @@
+"""Statistics that ignore missing readings, and what all arrays of state have in common."""
+
+import zlib
+from base64 import b64decode, b64encode
+from dataclasses import fields
+from typing import Annotated, Any, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator
+
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints
+
+Shape = tuple[int, int]  # subsystems, signals
+
+# For normal noise, the standard deviation over the median absolute deviation.
+MAD_TO_DEVIATION = 1.4826
+
+
+def _to_json(array: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:
+    return array.dtype.str, array.shape, b64encode(zlib.compress(array.tobytes(), 1)).decode()
+
+
+def _from_json(stored: Any) -> NDArray[Any]:
+    dtype, shape, content = stored
+    try:
+        return np.frombuffer(zlib.decompress(b64decode(content)), dtype).reshape(shape).copy()
+    except zlib.error as error:
+        raise ValueError(str(error)) from None
+
+
+# An array that pydantic can write to the store, and read back bit for bit.
+Array = Annotated[NDArray[Any], PlainValidator(_from_json), PlainSerializer(_to_json)]
+
+
+def unknown(*shape: int) -> NDArray[np.float32]:
+    return np.full(shape, np.nan, dtype=np.float32)
+
+
+class PerSeries(Protocol):
+    """A dataclass whose arrays of two or more axes end in the subsystem and the signal."""
+
+    @classmethod
+    def empty(cls, shape: Shape) -> Self: ...
+
+
+State = TypeVar("State", bound=PerSeries)
+
+
+def rearranged(state: State, subsystems: Ints, signals: Ints) -> State:
+    """The state for other subsystems and signals.
+
+    Each entry of `subsystems` and `signals` is its former position, or -1 to start afresh.
+    """
+    fresh = state.empty((len(subsystems), len(signals)))
+    rows, columns = np.flatnonzero(subsystems >= 0), np.flatnonzero(signals >= 0)
+    for field in fields(state):  # type: ignore[arg-type]
+        value = getattr(state, field.name)
+        if isinstance(value, np.ndarray) and value.ndim >= 2:
+            kept = value[..., subsystems[rows, None], signals[columns]]
+            getattr(fresh, field.name)[..., rows[:, None], columns] = kept
+        elif isinstance(value, list):
+            setattr(fresh, field.name, [rearranged(part, subsystems, signals) for part in value])
+        elif hasattr(value, "empty"):
+            setattr(fresh, field.name, rearranged(value, subsystems, signals))
+        else:
+            setattr(fresh, field.name, value)
+    return fresh
+
+
+def quantile(values: NDArray[Any], share: float) -> Floats:
+    """Along the first axis. NumPy's own loops over the other axes, and warns of empty ones.
+
+    >>> quantile(np.array([[1, np.nan], [2, np.nan], [np.nan, np.nan], [7, np.nan]]), 0.75)
+    array([4.5, nan])
+    """
+    ordered = np.sort(values.reshape(len(values), -1), axis=0)  # NaN sorts last
+    place = share * np.maximum((ordered == ordered).sum(axis=0) - 1, 0)
+    below, columns = place.astype(np.intp), np.arange(ordered.shape[1])
+    low, high = ordered[below, columns], ordered[below + (place > below), columns]
+    result: Floats = (low + (place - below) * (high - low)).reshape(values.shape[1:])
+    return result
+
+
+def median(values: NDArray[Any]) -> Floats:
+    return quantile(values, 0.5)
+
+
+def medians(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
+    """Per signal the median of the `counted` values, and per series that median without itself.
+
+    >>> everyone, others = medians(np.array([[1.0], [2.0], [4.0], [9.0]]), np.array([[True]]))
+    >>> everyone.tolist(), others.ravel().tolist()
+    ([3.0], [4.0, 4.0, 2.0, 2.0])
+    """
+    subsystems, signals = values.shape
+    ordered = np.full((subsystems + 2, signals), np.nan)
+    np.copyto(ordered[:subsystems], values, where=counted)
+    own = ordered[:subsystems].copy()
+    ordered.sort(axis=0)
+    count = (own == own).sum(axis=0)
+    # Index -1 is NaN, which is the median of nothing.
+    lower, upper = (count - 2) // 2, (count - 1) // 2
+    a, after_a, b, after_b = ordered[[lower, lower + 1, upper, upper + 1], np.arange(signals)]
+    everyone = (after_a + b) / 2
+    others = (np.where(own > a, a, after_a) + np.where(own > b, b, after_b)) / 2
+    return everyone, np.where(own == own, others, everyone)
+
+
+def correlations(rows: Floats) -> Floats:
+    """Of each pair of columns, over the rows that have both; 0 where that says nothing."""
+    present = (rows == rows) * 1.0
+    centred = np.nan_to_num(rows - median(rows))
+    pairs = np.maximum(present.T @ present, 1)
+    sums = centred.T @ present
+    variance = (centred**2).T @ present - sums**2 / pairs
+    product = variance * variance.T
+    covariance = centred.T @ centred - sums * sums.T / pairs
+    result: Floats = covariance / np.sqrt(np.where((product > 0) & (pairs > 8), product, np.inf))
+    return result
+
+
+def reservoir_slot(count: NDArray[Any], size: int) -> Ints:
+    """Where item number `count` goes in an even sample of all items; `size` or more is nowhere.
+
+    A hash of the count (SplitMix64) stands in for a random number, so a restart draws the same.
+    """
+    mixed = count.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    drawn = (mixed >> np.uint64(16)).astype(np.intp) % (count + 1)
+    return np.where(count < size, count, drawn)

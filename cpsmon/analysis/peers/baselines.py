@@ -1,0 +1,106 @@
+"""Each series' baseline: the offset and gain by which it usually differs from the fleet.
+
+Invariants: a baseline is fitted to an even sample of the series' whole past, without the newest
+part. A sliding window would follow a slow drift, and so never see it. A tick is always judged
+before it is learned from.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.peers.arrays import (
+    MAD_TO_DEVIATION,
+    Array,
+    Shape,
+    median,
+    quantile,
+    reservoir_slot,
+    unknown,
+)
+
+SAMPLE = 256  # ticks; the baseline's own error is then under a tenth of the noise
+FEWEST_TICKS = 12
+
+_NEWEST_SHARE = 0.25  # of the sample, which a fault that is not flagged yet may have reached
+_OUTLIER = 4.685  # deviations at which Tukey's biweight ignores a reading
+# A gain is believed once the fleet has moved this many times as far as the noise.
+_GAIN_NEEDS = 3.0
+_GAINS = (0.2, 5.0)
+
+
+@dataclass
+class Baselines:
+    observed: Array  # the sample: what the series read,
+    reference: Array  # what the fleet read at the same time,
+    tick: Array  # and when that was
+    offered: Array  # ticks, of which the sample was drawn
+    offset: Array  # NaN until there is a baseline
+    gain: Array
+
+    @classmethod
+    def empty(cls, shape: Shape) -> Self:
+        observed, reference, tick = unknown(3, SAMPLE, *shape)
+        offered, offset = np.zeros(shape, dtype=np.int64), np.full(shape, np.nan)
+        return cls(observed, reference, tick, offered, offset, np.ones(shape))
+
+    def corrected(self, observed: Floats) -> Floats:
+        """Each reading as a typical subsystem would have given it."""
+        result: Floats = (observed - self.offset) / self.gain
+        return result
+
+    def expected(self, reference: Floats) -> Floats:
+        result: Floats = self.offset + self.gain * reference
+        return result
+
+    def learn(self, observed: Floats, reference: Floats, tick: int, offered: Bools) -> None:
+        slot = reservoir_slot(self.offered, SAMPLE)
+        self.offered += offered
+        subsystems, signals = np.nonzero(offered & (slot < SAMPLE))
+        if len(signals):
+            places = slot[subsystems, signals], subsystems, signals
+            self.observed[places] = observed[subsystems, signals]
+            self.reference[places] = reference[signals]
+            self.tick[places] = tick
+
+    def forget_since(self, series: tuple[int, int], tick: int) -> None:
+        """Take a fault's first ticks, which looked healthy at the time, out of the sample."""
+        spoilt = self.tick[:, *series] >= tick
+        for sample in (self.observed, self.reference, self.tick):
+            sample[spoilt, *series] = np.nan
+
+    def start_again(self, series: tuple[int, int]) -> None:
+        self.forget_since(series, 0)
+        self.offered[series], self.offset[series], self.gain[series] = 0, np.nan, 1
+
+    def fit(self, frozen: Bools, fixed_gain: Bools, noise: Floats) -> None:
+        """Robust least squares. `noise` is relative, with one value for each tick of the sample."""
+        kept = (self.tick == self.tick).sum(axis=0)
+        newest = (self.tick > quantile(self.tick, 1 - _NEWEST_SHARE)) & (kept >= 2 * FEWEST_TICKS)
+        x = np.where(newest, np.nan, self.reference.astype(np.float64))
+        difference = self.observed - x
+        centre = median(x)
+        x -= centre
+        # The first guess at the slope joins the medians of the lower and the upper half.
+        low, high = (np.where(half, [x, difference], np.nan) for half in (x < 0, x > 0))
+        slope = np.nan_to_num(
+            (median(high[1]) - median(low[1])) / (median(high[0]) - median(low[0]))
+        )
+        level = median(difference - slope * x)
+        for _ in range(2):
+            error = (difference - level - slope * x) / noise
+            deviation = MAD_TO_DEVIATION * median(np.abs(error)) + 1e-100
+            weight = (1 - np.minimum(1, (error / (_OUTLIER * deviation)) ** 2)) ** 2 / noise**2
+            total = np.nansum(weight, axis=0)
+            mean_x, mean = (np.nansum(weight * v, axis=0) / total for v in (x, difference))
+            spread = np.nansum(weight * (x - mean_x) ** 2, axis=0)
+            doubt = total * (_GAIN_NEEDS * deviation) ** 2
+            slope = np.nansum(weight * (x - mean_x) * difference, axis=0) / spread
+            slope = np.nan_to_num(slope * spread**2 / (spread**2 + doubt**2))
+            slope = np.where(fixed_gain, 0, slope.clip(_GAINS[0] - 1, _GAINS[1] - 1))
+            level = mean - slope * mean_x
+        fitted = (kept >= FEWEST_TICKS) & ~frozen & np.isfinite(level)
+        np.copyto(self.offset, level - slope * centre, where=fitted)
+        np.copyto(self.gain, 1 + slope, where=fitted)

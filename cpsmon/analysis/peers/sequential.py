@@ -1,0 +1,166 @@
+"""The sequential test: whether a series has departed, at any time scale.
+
+Each scale looks at a series' last eight blocks of one level of the history. Its statistic is the
+departure that five of them reach, so a spike or a brief dip counts for nothing. Short blocks show
+a gross fault within five ticks. Long ones show a slight, slow or intermittent fault.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.peers.arrays import MAD_TO_DEVIATION, Array, Shape, medians, quantile, unknown
+from cpsmon.analysis.peers.limits import EPOCHS, FEWEST_DEVIATIONS, Record, deviations
+
+WINDOW = 8  # blocks
+# A departure lasts until its score falls below this share of the score that flagged it.
+HOLD = 0.5
+
+# Once there is enough history, a limit speaks of a month: that is how people count false alarms.
+_EPOCH_SECONDS = 30 * 86400.0
+_FEWEST_LOOKS = WINDOW  # before a scale has a limit
+_LARGE_FLEET = 16  # subsystems, of which a quarter is enough for an estimate
+_QUARTILE_TO_DEVIATION = 3.138  # for normal noise
+_BEYOND_DOUBT = 6.0  # deviations
+_CAMPS_APART = 4.0  # times the width of either camp
+
+
+@dataclass
+class Scale:
+    recent: Array  # each series' last blocks that had readings
+    record: Record
+    limit: Array  # NaN until the scale can judge
+    departure: Array
+    middle: Array  # the median of `recent`, for the series that the last block has added to
+
+    @classmethod
+    def empty(cls, shape: Shape) -> Self:
+        limit, middle = np.full((2, *shape), np.nan)
+        return cls(unknown(WINDOW, *shape), Record.empty(shape), limit, np.zeros(shape), middle)
+
+    def add(self, block: Floats, trusted: Bools) -> None:
+        """Only `trusted` series set the limits."""
+        read = block == block
+        np.copyto(self.recent, np.concatenate([self.recent[1:], block[None]]), where=read)
+        ordered = np.sort(self.recent, axis=0)
+        lower, upper = ordered[WINDOW // 2 - 1], ordered[WINDOW // 2]
+        full = ordered[-1] == ordered[-1]
+        self.middle = np.where(read & full, (lower + upper) / 2, np.nan)
+        self.record.add(np.abs(self.middle), read & full & trusted)
+        departure = np.maximum(lower, np.minimum(upper, 0))
+        # A fault that has ended still fills the window for a while, but not its newest block.
+        lasts = departure * (2 * self.recent[-1] - departure) > 0
+        self.departure = np.where(full & lasts, departure, 0)
+
+    def confirmed_score(self, trusted: Bools) -> Floats:
+        """The departure over its limit, allowing for what the `trusted` peers do just now.
+
+        In conditions that the baselines have never seen, all subsystems scatter more widely. And
+        in a small fleet, one that departs moves the others' expected values the opposite way.
+        """
+        centre, _ = medians(self.middle, trusted)
+        scatter = _scatter(np.where(trusted, np.abs(self.middle - centre), np.nan))
+        scatter = np.where(two_camps(self.middle), 0, scatter)
+        limit = np.maximum(self.limit, np.nan_to_num(FEWEST_DEVIATIONS * scatter))
+        sign = np.sign(self.departure)
+        beyond = sign * (self.departure - np.nan_to_num(centre))
+        score: Floats = np.nan_to_num(sign * beyond.clip(0, np.abs(self.departure)) / limit)
+        return score
+
+
+def _scatter(distances: Floats) -> Floats:
+    """The peers' standard deviation, from their distances to their centre.
+
+    A large fleet can go by its nearest quarter, which holds even when most of it has moved off.
+    """
+    if len(distances) >= _LARGE_FLEET:
+        return quantile(distances, 0.25) * _QUARTILE_TO_DEVIATION
+    return medians(distances, distances == distances)[1] * MAD_TO_DEVIATION
+
+
+def two_camps(values: Floats) -> Bools:
+    """Per signal, whether the subsystems lie in two tight halves. That is no wide scatter.
+
+    >>> two_camps(np.array([[5, 5], [5.1, 2], [-5, -1], [-4.8, -5]])).tolist()
+    [True, False]
+    """
+    ordered, signals = np.sort(values, axis=0), np.arange(values.shape[1])
+    count = (ordered == ordered).sum(axis=0)
+    half, outliers = count // 2, count // 10
+    ends = ordered[[outliers, half - 1, half, count - 1 - outliers], signals]
+    width = np.maximum(ends[1] - ends[0], ends[3] - ends[2])
+    result: Bools = (count >= 4) & (ends[2] - ends[1] > _CAMPS_APART * width)
+    return result
+
+
+@dataclass
+class SequentialTest:
+    scales: list[Scale]
+    # Each epoch's first tick and its time.
+    epochs: tuple[tuple[int, float], ...] = field(default_factory=tuple)
+
+    @classmethod
+    def empty(cls, _shape: Shape) -> Self:
+        return cls([])
+
+    def add(self, blocks: list[Floats], trusted: Bools) -> None:
+        """Take the mean departures of the blocks that a tick has completed, shortest first."""
+        if len(blocks) > len(self.scales):
+            self.scales.append(Scale.empty(blocks[0].shape))
+        for scale, block in zip(self.scales, blocks, strict=False):
+            scale.add(block, trusted)
+
+    def strength(self) -> Floats:
+        """Each series' largest departure, at any scale, over that scale's limit."""
+        scores = np.array([scale.departure / scale.limit for scale in self.scales])
+        strongest: Floats = np.fmax.reduce(np.abs(scores), axis=0, initial=0)
+        return strongest
+
+    def forget(self, series: tuple[int, int]) -> None:
+        for scale in self.scales:
+            scale.recent[:, *series] = scale.middle[series] = np.nan
+            scale.departure[series] = 0
+
+    def set_limits(
+        self, floor: Floats, caution: float, lasting: float, interval: float, signals: int
+    ) -> None:
+        """No limit falls below `floor`. `caution` widens the limits of a young history.
+
+        A departure that has lasted for fewer than `lasting` ticks must be larger to make up for
+        it: by the root of the shortfall, or by all of it for a signal that comes in bursts.
+        Machines have brief upsets that need nobody's attention.
+        """
+        shorter = np.zeros_like(floor)
+        for power, scale in enumerate(self.scales):
+            looks = scale.record.looks()
+            # A limit that rests on few windows may be too narrow by chance.
+            doubt = caution * (1 + WINDOW / np.maximum(looks, 1))
+            multiple = deviations(interval * (WINDOW << power), signals)
+            noise, bursty = scale.record.deviation()
+            limit = doubt * multiple * noise
+            # Averaging twice as long cannot do better than to halve the noise.
+            shorter = np.where(looks >= _FEWEST_LOOKS, np.maximum(limit, shorter / 2), np.nan)
+            brevity = max(1.0, lasting / (WINDOW << power)) ** np.where(bursty, 1, 0.5)
+            # A departure that only just matters must be beyond all doubt.
+            slight = np.minimum(2 * floor, _BEYOND_DOUBT * noise)
+            scale.limit = brevity * np.maximum(shorter, np.maximum(floor, slight))
+
+    def keep_time(self, tick: int, time: float) -> None:
+        """Epochs grow with the history, until they are a month long. Then the oldest is dropped."""
+        if self.epochs:
+            first_tick, began = self.epochs[-1]
+            long_enough = time - began >= _EPOCH_SECONDS or tick - first_tick >= tick / EPOCHS
+            if tick - first_tick < WINDOW or not long_enough:
+                return
+        starts, merge = [*self.epochs, (tick, time)], None
+        if len(starts) > EPOCHS:
+            # Of two neighbours that are shortest together, the second's start is dropped.
+            merge = int(np.argmin([starts[i + 2][0] - starts[i][0] for i in range(EPOCHS - 1)]))
+            if starts[merge + 2][1] - starts[merge][1] > 1.5 * _EPOCH_SECONDS:
+                merge = None
+            del starts[0 if merge is None else merge + 1]
+        self.epochs = tuple(starts)
+        for scale in self.scales:
+            scale.record.next_epoch(merge)
