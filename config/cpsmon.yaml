@@ -1,4 +1,4 @@
-# A starting point. Only `topic` and `target` are required; docs/configuration.md lists every key.
+# A starting point. Only `topic` is required; docs/configuration.md lists every key.
 mqtt:
   url: mqtt://localhost:1883
 
@@ -8,7 +8,7 @@ http:
 fleets:
   grid:
     topic: cps/{subsystem}/telemetry
-    target: stabf
+    target: stabf       # without one, every numeric signal is compared with the peers'
     ignore: [stab]      # derived from the target, so it would give it away
     window: 1000        # rows per subsystem, or a span such as 7d
     retrain_every: 60s

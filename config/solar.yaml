@@ -5,8 +5,9 @@ fleets:
     topic: solar/{subsystem}/{field}
     target: ac_power
     target_type: number
-    # Explain the output by the weather, not by the inverter's own input: a dirty or shaded string
-    # lowers DC and AC power alike, and would pass for healthy.
+    signals:
+      ac_power: {bad: low, unit: kW}
+    # Explain the output by the weather alone, and not by anything that a fault could move too.
     features: [irradiance, air_temp]
     sample: target # a row for each reading of ac_power
     shared:

@@ -15,14 +15,16 @@ if TYPE_CHECKING:
         consistency,
         rule_set,
     )
+    from cpsmon.scanning import scan
 
 __version__ = "0.1.0"
-__all__ = ["CoalitionClassifier", "RuleSet", "coalitions", "consistency", "rule_set"]
+__all__ = ["CoalitionClassifier", "RuleSet", "coalitions", "consistency", "rule_set", "scan"]
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("cpsmon.analysis.library"), name)
+        module = "cpsmon.scanning" if name == "scan" else "cpsmon.analysis.library"
+        return getattr(import_module(module), name)
     raise AttributeError(f"module 'cpsmon' has no attribute {name!r}")
 
 

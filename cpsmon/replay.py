@@ -2,19 +2,37 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 
 from cpsmon.config.base import Span
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.cycle.analysis import analyse
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.rows import Row
 from cpsmon.engine.data.subsystems import Journal
 from cpsmon.engine.fleet import FURTHEST_FUTURE, Fleet
-from cpsmon.engine.report import Alert, Report
+from cpsmon.engine.report import Alert, Incident, Report
 from cpsmon.errors import Rejected
 
-Cycle = tuple[Report, list[Alert]]
+Cycle = tuple[Report, list[Alert]]  # with the alerts since the cycle before
+
+_CYCLES_A_WINDOW = 4
+_CYCLES_WITHOUT_A_TARGET = 8
+
+
+def usual_cadence(config: FleetConfig, rows_a_subsystem: int) -> int | Span:
+    """Without a target no incident waits for a cycle, so a few are enough for any recording."""
+    if config.target is None:
+        return max(1, -(-rows_a_subsystem // _CYCLES_WITHOUT_A_TARGET))
+    if isinstance(config.window, Span):
+        return Span(config.window.seconds / _CYCLES_A_WINDOW)
+    return config.window // _CYCLES_A_WINDOW
+
+
+def _analyse(snapshot: Snapshot) -> Findings:
+    from cpsmon.engine.cycle.analysis import analyse  # loads scikit-learn
+
+    return analyse(snapshot)
 
 
 class Replay:
@@ -27,41 +45,51 @@ class Replay:
         limits: Limits,
         every: int | Span,
         wall_time: float,
-        analysis: Callable[[Snapshot], Findings] = analyse,
+        timed: bool = True,
+        analysis: Callable[[Snapshot], Findings] = _analyse,
     ) -> None:
         self.rejected: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first rejection of each reason
+        # A recording is told in full, so nobody is forgotten. Without times nobody is silent
+        # either: a subsystem with fewer rows may only have sent less often.
+        patience = {"forget_after": inf} | ({} if timed else {"silent_after": inf})
         self._journal = Journal()
-        self._fleet = Fleet(name, config, limits, self._journal, now=float("-inf"))
+        self.fleet = Fleet(
+            name,
+            config.model_copy(update=patience),
+            limits,
+            self._journal,
+            now=-inf,
+            source="recorded" if timed else "untimed",
+        )
         self._every, self._wall_time, self._analysis = every, wall_time, analysis
         self._positions: Counter[str] = Counter()
         self._fresh: Counter[str] = Counter()  # rows since the last cycle
-        self._timed = False
 
     def run(self, rows: Iterable[Row]) -> Iterator[Cycle]:
         """A cycle never parts rows of the same moment."""
-        now, due, full = float("-inf"), float("inf"), False
+        now, due, full, fleet = -inf, inf, False, self.fleet
         for row in rows:
             self._positions[row.subsystem] += 1
-            self._timed = row.time is not None
             moment = float(self._positions[row.subsystem]) if row.time is None else row.time
             if moment > self._wall_time + FURTHEST_FUTURE:  # to be refused, and to move no clock
                 self._add(row, now)
                 continue
-            if now == float("-inf"):
+            if now == -inf:
                 now = moment
-                self._fleet.subsystems.resume_listening(moment)
-                if not self._timed:  # a subsystem with fewer rows may only have sent less often
-                    patient = self._fleet.config.model_copy(update={"silent_after": float("inf")})
-                    self._fleet.reconfigure(patient, self._fleet.limits)
+                fleet.subsystems.resume_listening(moment)
                 if isinstance(self._every, Span):
                     due = moment + self._every.seconds
-            if full and moment > now:
-                yield self._cycle(now)
-                full = False
+            if moment > now:
+                fleet.advance(now, now)
+                self._journal.added.clear()
+                fleet.subsystems.evicted.clear()
+                if full:
+                    yield self._cycle(now)
+                    full = False
             while isinstance(self._every, Span) and moment >= due:
                 # Once a gap has been reported, further cycles within it would say nothing new.
-                if self._fresh or not any(a.kind == "no_data" for a in self._fleet.report.firing):
+                if self._fresh or not fleet.state.silence.no_data:
                     yield self._cycle(due)
                 else:
                     due += (moment - due) // self._every.seconds * self._every.seconds
@@ -70,11 +98,17 @@ class Replay:
                 now = max(now, moment)
                 full |= isinstance(self._every, int) and self._fresh[row.subsystem] >= self._every
         if self._fresh:
+            fleet.advance(now, now, everything=True)
             yield self._cycle(now)
+
+    def incidents(self) -> list[Incident]:
+        """All so far, in the order in which they were found."""
+        found = (*self.fleet.monitor.closed, *self.fleet.monitor.open_incidents())
+        return sorted(found, key=lambda incident: incident.number)
 
     def _add(self, row: Row, now: float) -> bool:
         try:
-            self._fleet.add(row, now, self._wall_time)
+            self.fleet.add(row, now, self._wall_time)
         except Rejected as rejection:
             self.rejected[rejection.reason] += 1
             self.examples.setdefault(rejection.reason, str(rejection))
@@ -83,10 +117,8 @@ class Replay:
         return True
 
     def _cycle(self, now: float) -> Cycle:
-        frozen = self._fleet.freeze(now, now)
-        findings = frozen.findings or self._analysis(frozen.snapshot)
-        alerts = self._fleet.conclude(frozen, findings, now if self._timed else None)
-        self._fleet.predictions.take_answers()
-        self._journal.clear()
+        frozen = self.fleet.freeze(now, now)
+        self.fleet.conclude(frozen, frozen.findings or self._analysis(frozen.snapshot), now)
+        self.fleet.predictions.take_answers()
         self._fresh.clear()
-        return self._fleet.report, alerts
+        return self.fleet.report, self.fleet.take_alerts()

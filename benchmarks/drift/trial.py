@@ -44,28 +44,30 @@ class Run:
             return self._findings[cycle]
 
         config = FleetConfig(topic="{subsystem}", target=TARGET, sensitivity=sensitivity)
-        replay = Replay("fleet", config, Limits(), self.every, NEVER, analysis)
+        replay = Replay("fleet", config, Limits(), self.every, NEVER, analysis=analysis)
         self.reports, alerts = [], []
         for report, changes in replay.run(self.fleet.rows()):
             self.reports.append(report)
-            alerts += [(self.time_of(report), alert) for alert in changes]
+            alerts += [(self.time_of(alert), alert) for alert in changes]
         return alerts
 
-    def time_of(self, report: Report) -> float:
+    def time_of(self, report: Report | Alert) -> float:
         return datetime.fromisoformat(report.time).timestamp() + 1
 
     def score(self, sensitivity: str = "normal") -> Score:
         fleet, alerts = self.fleet, self.alerts(sensitivity)
-        firing = [(time, alert) for time, alert in alerts if alert.status == "firing"]
-        score = scored(fleet, [(a.subsystem, t) for t, a in firing if a.kind == "drift"])
+        firing = [(time, alert) for time, alert in alerts if alert.change == "opened"]
+        score = scored(
+            fleet, [(n, t) for t, a in firing if a.kind == "drift" for n in a.subsystems]
+        )
         score.splits = sum(alert.kind == "split" for _, alert in firing)
-        score.false_alerts += sum(alert.kind == "sensor" for _, alert in firing)
+        score.false_alerts += sum(alert.kind in ("sensor", "stopped") for _, alert in firing)
         own = [(t, a) for t, a in alerts if a.kind == "drift" and a.subsystem in fleet.faulty]
         if fleet.affected:
             top = own[0][1].explanation.features[:2] if own else ()
             score.sensor_in_top_two = any(item.feature in fleet.affected for item in top)
         if fleet.end != NEVER and own:
-            score.flaps = sum(alert.status == "firing" for _, alert in own) - 1
+            score.flaps = sum(alert.change == "opened" for _, alert in own) - 1
             score.resolved_after = (
                 own[-1][0] - fleet.end if own[-1][1].status == "resolved" else None
             )

@@ -35,14 +35,14 @@ def fleet_panels():
             firing,
             "{{subsystem}} {{kind}}",
             "none",
-            width=9,
+            width=10,
         ).thresholds(steps("green", (1, "red")))
     )
-    for state in ("drifting", "suspect", "silent", "warming_up", "ok"):
+    for state in ("drifting", "stopped", "suspect", "silent", "unknown", "warming_up", "ok"):
         title = state.replace("_", " ")
         in_state = by("subsystem", "subsystem_state", f'{FLEET}, state="{state}"')
         yield figure(
-            title.capitalize(), f"Subsystems that are {title}.", f"sum({in_state})", width=3
+            title.capitalize(), f"Subsystems that are {title}.", f"sum({in_state})", width=2
         ).thresholds(steps("text", (1, STATES[state])))
     yield linked(timeline("Each subsystem's state over time.", FLEET, 16, 10))
     yield linked(

@@ -25,6 +25,9 @@ STATES = {
     "silent": "purple",
     "suspect": "yellow",
     "drifting": "red",
+    "stopped": "dark-red",
+    "unknown": "light-blue",
+    "excluded": "text",
 }
 
 

@@ -17,6 +17,15 @@ groups:
             {{- range printf "sort_desc(cpsmon_feature_involvement_ratio{instance=%q,fleet=%q,subsystem=%q})" $labels.instance $labels.fleet $labels.subsystem | query }}
             {{ .Labels.feature }} ({{ humanizePercentage .Value }}){{ else }} none stands out{{ end }}.
 
+      - alert: CpsmonSubsystemStopped
+        expr: |
+          last_over_time(cpsmon_alert_firing{kind="stopped"}[5m]) == 1
+          unless ignoring (kind) last_over_time(cpsmon_subsystem_muted[5m]) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: Subsystem {{ $labels.subsystem }} of {{ $labels.fleet }} has been idle while its peers work.
+
       - alert: CpsmonSubsystemSilent
         expr: |
           last_over_time(cpsmon_alert_firing{kind="silent"}[5m]) == 1

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 FEWEST_SUBSYSTEMS = 3  # of two that differ, neither is the odd one
-SHORTEST_RUN = 50  # rows of a sensor fault; or half of a window that is smaller than twice this
+SHORTEST_RUN = 50  # readings, of a sensor fault
 
-Measure = Literal["consistency", "loss", "residual"]
+Measure = Literal["consistency", "loss", "residual", "same_time"]
 SensorFault = Literal["stuck", "vanished"]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Measurement:
     """One measured departure from the peers, beside the limit that makes it count."""
 
     measure: Measure
@@ -20,6 +20,7 @@ class Evidence:
     score: float  # 1 at the limit; a flag needs 1 at normal sensitivity
     ongoing: bool = True  # the newest rows show it too, so it is no passing disturbance
     decision: str | None = None  # the class that a residual concerns
+    signal: str | None = None  # that a same-time departure concerns
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,24 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """Since when a subsystem has departed, and for a numeric target its means since then."""
+
+    began: float
+    rows: int
+    interval: float  # seconds between its rows
+    observed: float | None = None
+    expected: float | None = None
+
+
+@dataclass(frozen=True)
 class Assessment:
-    evidence: tuple[Evidence, ...] = ()  # empty if the subsystem could not be compared
+    evidence: tuple[Measurement, ...] = ()  # empty if the subsystem could not be compared
     features: tuple[Involvement, ...] = ()
     swaps: tuple[tuple[str, str], ...] = ()  # exchanges of two features that would explain it
     regions: tuple[Outcome, ...] = ()
     unlike_inputs: tuple[str, ...] = ()
+    extent: Extent | None = None
 
     @property
     def score(self) -> float | None:

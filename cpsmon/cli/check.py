@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cpsmon.config.base import Span
+from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.loader import load_config
 from cpsmon.engine.wording import duration
 from cpsmon.ingest.intake import Intake
@@ -24,5 +25,13 @@ def run(args: Namespace) -> None:
         )
         print(
             f"fleet {name}: subscribes to {', '.join(Intake(fleet, config.limits, {}).filters)}, "
-            f"learns {fleet.target} from windows of {window}, every {duration(fleet.retrain_every)}"
+            f"watches {_watched(fleet)}, "
+            f"learns {fleet.target or 'one of them'} from windows of {window}, "
+            f"every {duration(fleet.retrain_every)}"
         )
+
+
+def _watched(fleet: FleetConfig) -> str:
+    if isinstance(fleet.watch, tuple):
+        return ", ".join(fleet.watch)
+    return fleet.target if fleet.target and fleet.watch is None else "every numeric signal"

@@ -11,16 +11,15 @@ from typing import TextIO
 
 import orjson
 
-from cpsmon.analysis.data.values import reading
 from cpsmon.config.loader import choose_fleet, load_config
 from cpsmon.config.source import KEY
 from cpsmon.engine.data.subsystems import StoredRow
 from cpsmon.engine.report import iso_time
 from cpsmon.errors import InputError, suggestion
+from cpsmon.outputs.files import cell
 from cpsmon.store.database import FILE_NAME, open_for_reading
 from cpsmon.store.store import stored_fleets, stored_rows
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _MICROSECOND = 1e-6
 
 
@@ -79,10 +78,10 @@ def _unused(name: str, fields: Collection[str]) -> str:
 
 def _write(file: TextIO, rows: list[StoredRow], titles: list[str], fields: list[str]) -> None:
     table = csv.writer(file)
-    table.writerow(map(_cell, [*titles, *fields]))
+    table.writerow(map(cell, [*titles, *fields]))
     for row, time in zip(rows, _times(rows), strict=True):
         values = orjson.loads(row.values)
-        table.writerow(map(_cell, [iso_time(time), row.subsystem, *map(values.get, fields)]))
+        table.writerow(map(cell, [iso_time(time), row.subsystem, *map(values.get, fields)]))
 
 
 def _times(rows: list[StoredRow]) -> Iterator[float]:
@@ -95,18 +94,3 @@ def _times(rows: list[StoredRow]) -> Iterator[float]:
                 max(time, last.get(row.subsystem, 0) + _MICROSECOND), 6
             )
         yield time
-
-
-def _cell(value: object) -> object:
-    """An apostrophe keeps text that a spreadsheet would run as a formula.
-
-    >>> _cell("=SUM(A1)"), _cell("-1+2"), _cell("-1.5"), _cell(-1.5), _cell(True)
-    ("'=SUM(A1)", "'-1+2", '-1.5', -1.5, 'true')
-    """
-    if isinstance(value, bool):
-        return reading(value)
-    if not isinstance(value, str):
-        return value
-    text, read = value.strip(), reading(value)
-    is_number = isinstance(read, float) and read == read
-    return f"'{text}" if text.lstrip("'").startswith(_FORMULA_STARTS) and not is_number else text

@@ -24,7 +24,7 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         "--ignore": "do not learn from these columns",
         "--categorical": "columns whose numbers are codes",
     }.items():
-        columns.add_argument(flag, metavar="A,B", type=_names, action="extend", help=meaning)
+        columns.add_argument(flag, metavar="A,B", type=names, action="extend", help=meaning)
     doubts = parser.add_argument_group("where a file is ambiguous")
     doubts.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
     doubts.add_argument("--decimal", choices=_DECIMAL_MARKS, help="the decimal mark")
@@ -58,7 +58,7 @@ def _name(text: str) -> str:
     return text.strip()
 
 
-def _names(text: str) -> list[str]:
+def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
@@ -71,9 +71,13 @@ def load_dataset(
     from cpsmon.analysis.data.frames import dataset_from
 
     roles = _roles(args, None)
+    if roles.target is None:
+        raise InputError("name the column to predict with --target")
     options = FileOptions(args.encoding, _DECIMAL_MARKS.get(args.decimal), sheet=args.sheet)
     columns = read_columns(path, roles, options, spellings).columns
     features = pd.DataFrame({name: columns[name] for name in roles.features_among(columns)})
+    if features.columns.empty:
+        raise InputError(f"{path} has no column left to learn from")
     return dataset_from(features, columns[roles.target], {*roles.categorical, *categorical})
 
 
@@ -100,8 +104,6 @@ def _roles(
     time: str | None = None,
 ) -> Roles:
     target = args.target or (fleet.target if fleet else None)
-    if target is None:
-        raise InputError("name the column to predict with --target")
     features, ignore, categorical = (
         tuple(dict.fromkeys(getattr(args, key) or getattr(fleet, key, None) or ()))
         for key in ("features", "ignore", "categorical")
@@ -112,4 +114,10 @@ def _roles(
         ignore = tuple(name for name in ignore if name not in (target, *(args.features or ())))
     needed = {target, subsystem, time, *features, *(args.ignore or ()), *(args.categorical or ())}
     optional = frozenset(name for name in ignore + categorical if name not in needed)
-    return Roles(target, subsystem, time, features or None, ignore, categorical, optional)
+    watch = [name for name in getattr(args, "watch", None) or () if not set(name) & set("*?[")]
+    watch = [] if watch == ["all"] else watch
+    if not args.ignore:
+        ignore = tuple(name for name in ignore if name not in watch)
+    return Roles(
+        target, subsystem, time, features or None, ignore, categorical, optional, tuple(watch)
+    )

@@ -1,10 +1,11 @@
 """How one fleet is analysed."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from cpsmon.config.base import Duration, Name, Span, parse_rows_or_span
+from cpsmon.config.signals import SignalConfig, matches
 from cpsmon.config.source import SourceConfig
 from cpsmon.errors import suggestion
 
@@ -15,20 +16,41 @@ TargetType = Literal["auto", "class", "number"]
 Sensitivity = Literal["low", "normal", "high"]
 
 
+def _names(value: object) -> object:
+    return (value,) if isinstance(value, str) and value != "all" else value
+
+
 class FleetConfig(SourceConfig):
     target_type: TargetType = "auto"
     features: tuple[Name, ...] | None = None
+    watch: Annotated[Literal["all"] | tuple[Name, ...] | None, BeforeValidator(_names)] = None
+    signals: dict[Name, SignalConfig] = {}  # noqa: RUF012 (pydantic copies it)
     ignore: tuple[Name, ...] = ()
     categorical: tuple[Name, ...] = ()
     window: Annotated[int | Span, BeforeValidator(parse_rows_or_span)] = 1000
     retrain_every: Duration = 60.0
     sensitivity: Sensitivity = "normal"
-    silent_after: Duration | None = None  # learned from each subsystem's rhythm if unset
+    silent_after: Duration | None = None  # learned from each subsystem's pauses if unset
     forget_after: Duration = 30 * 86400.0
     learner: str = "cart"
     coalitions: Literal["steady", "exact"] = "steady"
     ensemble: Literal["forest", "trees"] = "forest"
     predict: Literal["unlabelled", "all"] = "unlabelled"
+
+    def watches(self, signal: str) -> bool:
+        if signal in self.ignore:
+            return False
+        if self.watch is None:
+            return self.target in (None, signal)
+        return self.watch == "all" or any(matches(signal, pattern) for pattern in self.watch)
+
+    def signal(self, name: str) -> SignalConfig:
+        """All entries of `signals` that fit. Later ones win, and the exact name wins over all."""
+        fitting = [pattern for pattern in self.signals if matches(name, pattern)]
+        keys: dict[str, Any] = {}
+        for entry in (self.signals[p] for p in sorted(fitting, key=name.__eq__)):
+            keys |= {key: getattr(entry, key) for key in entry.model_fields_set}
+        return SignalConfig.model_construct(**keys)
 
     @field_validator("window")
     @classmethod
@@ -61,6 +83,10 @@ class FleetConfig(SourceConfig):
     def _columns_have_one_role(self) -> Self:
         if self.features is not None and not set(self.features) - set(self.ignore):
             raise ValueError("features lists nothing to learn from")
-        if self.target in (*(self.features or ()), *self.ignore, self.time):
+        if self.watch == ():
+            raise ValueError("watch lists no signal")
+        if isinstance(self.watch, tuple) and (both := set(self.watch) & set(self.ignore)):
+            raise ValueError(f"{min(both)!r} cannot be both watched and ignored")
+        if self.target and self.target in (*(self.features or ()), *self.ignore, self.time):
             raise ValueError(f"the target {self.target!r} cannot be a feature, ignored or the time")
         return self

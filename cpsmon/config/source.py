@@ -148,7 +148,7 @@ def _listed(value: object) -> object:
 
 
 class SourceConfig(Stream):
-    target: Name
+    target: Name | None = None
     timezone: str = "UTC"
     also: Annotated[tuple[Stream, ...], BeforeValidator(_listed)] = ()
     shared: Annotated[tuple[Stream, ...], BeforeValidator(_listed)] = ()
@@ -179,7 +179,10 @@ class SourceConfig(Stream):
                 )
         if by_time and any(side.time is None and side.payload_format == "json" for side in named):
             raise ValueError("late_target needs join_on, or time both there and in the fleet")
-        if self.target == self.subsystem or (late and late.join_on == self.target):
+        if self.target is None:
+            if late or self.sample == "target":
+                raise ValueError(f"{'late_target' if late else 'sample: target'} needs a target")
+        elif self.target == self.subsystem or (late and late.join_on == self.target):
             raise ValueError(f"the target {self.target!r} cannot also name subsystems or rows")
         if self.sample == "target" and late:
             raise ValueError("sample: target makes no rows for a late_target to join")

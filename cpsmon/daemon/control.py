@@ -108,9 +108,9 @@ class Control:
         for _ in range(2):
             deadline = time.monotonic() + self._core.config.cycle_timeout
             with self._core.lock:
-                before = fleet.report
+                before = fleet.state.cycle
             self._cycle_now()
-            while fleet.report is before:
+            while fleet.state.cycle == before:
                 if time.monotonic() > deadline:
                     return
                 time.sleep(0.02)
@@ -127,7 +127,7 @@ def _apply(order: Order, fleet: Fleet) -> str:
             state.muted[name] = time.time() + order.seconds
             return f"is muted until {iso_time(state.muted[name])[:19]}Z"
         case "exclude":
-            state.excluded = [*others, name]
+            fleet.exclude(name, time.time())
             return "is excluded"
         case "include":
             state.excluded = others
@@ -135,5 +135,5 @@ def _apply(order: Order, fleet: Fleet) -> str:
             return "is neither muted nor excluded"
         case "reset":
             if name in fleet.subsystems.by_name:
-                fleet.reset(name)
+                fleet.reset(name, time.time())
             return "has an empty window, and warms up anew"

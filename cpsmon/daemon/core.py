@@ -22,7 +22,7 @@ from cpsmon.daemon.startup import abandon_at_sigterm
 from cpsmon.daemon.watch import Watch
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Alert
+from cpsmon.engine.report import Alert, Incident, Rank
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import check_size
 from cpsmon.ingest.mqtt.filters import without_overlaps
@@ -73,7 +73,7 @@ class Core:
                 for name, fleet in config.fleets.items()
             }
             for name, watch in watches.items():
-                watch.reconfigure(config.fleets[name], limits)
+                watch.reconfigure(config.fleets[name], limits, time.time())
             self.config, self.watches, self._routes = config, watches, {}
             self.filters = without_overlaps(f for w in watches.values() for f in w.intake.filters)
 
@@ -134,6 +134,14 @@ class Core:
     def alerts(self) -> list[Alert]:
         with self.lock:
             return [alert for _, alert in self.store.alerts]
+
+    def incidents(self, fleet: str) -> list[Incident]:
+        with self.lock:
+            return self.watches[fleet].incidents()
+
+    def ranking(self, fleet: str) -> list[Rank]:
+        with self.lock:
+            return self.watches[fleet].fleet.monitor.ranking()
 
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
         predictor = self.watches[fleet].fleet.predictions.predictor  # frozen, so it needs no lock

@@ -11,10 +11,11 @@ from pydantic import TypeAdapter
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
+from cpsmon.daemon.checkpoints import Checkpoints, last_checkpoint
 from cpsmon.engine.cycle.snapshot import Findings
 from cpsmon.engine.data.rows import Row
 from cpsmon.engine.fleet import Fleet, Frozen
-from cpsmon.engine.report import Report
+from cpsmon.engine.report import Incident, Report
 from cpsmon.engine.state import FleetState
 from cpsmon.engine.wording import listing
 from cpsmon.errors import Rejected
@@ -25,6 +26,7 @@ from cpsmon.store.store import Store
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOGS = 60.0  # for one reason of rejection
+_MOST_TICKS_AT_ONCE = 200  # so that a backlog does not hold the lock for long
 _STATE = TypeAdapter(FleetState)
 _COUNTS = TypeAdapter(dict[str, int])
 _SEEN = TypeAdapter(tuple[int, float])  # a subsystem's rows, and when the last arrived
@@ -39,16 +41,16 @@ class Watch:
         self._seen_scope, self._held_scope = f"seen/{name}", f"held/{name}"
         saved = store.state(self._scope)
         state = _STATE.validate_json(saved.get("memory", b"{}"))
-        self.fleet = Fleet(name, config, limits, store.journal, now, state)
+        self.fleet = Fleet(name, config, limits, store.journal, now, state, last_checkpoint(saved))
         self.fleet.rejected.update(_COUNTS.validate_json(saved.get("rejected", b"{}")))
-        for row in store.rows(name):
-            self.fleet.restore(row)
+        self.fleet.restore(store.rows(name))
         seen = store.state(self._seen_scope)
         for subsystem, count in seen.items():
             self.fleet.restore_count(subsystem, *_SEEN.validate_json(count))
         self._counted = set(seen)
         self.fleet.predictions.restore(store.state(self._held_scope))
-        self.fleet.reconfigure(config, limits)  # the target may have changed meanwhile
+        self.fleet.reconfigure(config, limits, now)  # the target may have changed meanwhile
+        self._checkpoints = Checkpoints(self.fleet, store, self._scope)
         self.intake = Intake(config, limits, store.state(self._intake_scope))
 
         self._history: deque[Moment] = deque(maxlen=HISTORY)
@@ -58,12 +60,15 @@ class Watch:
         self._logged: dict[str, float] = {}
         self._rejections_saved = self.fleet.rejected.total()
 
-    def reconfigure(self, config: FleetConfig, limits: Limits) -> None:
+    def reconfigure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
+        """The store must hold all rows so far."""
         if (config, limits) != (self.fleet.config, self.fleet.limits):
             self.stage()
             self.intake = Intake(config, limits, self._store.state(self._intake_scope))
-            self.fleet.reconfigure(config, limits)
-            self.stage_state()
+            before = self.fleet.config
+            self.fleet.reconfigure(config, limits, wall_time)
+            if (config.target, config.target_type) != (before.target, before.target_type):
+                self.fleet.sort_windows_again(self._store.rows(self.name))
 
     def feed(
         self, topic: str, payload: bytes, retained: bool, copy: bool, now: float, wall_time: float
@@ -81,6 +86,7 @@ class Watch:
     def tick(self, now: float, wall_time: float) -> None:
         try:
             self._take(self.intake.tick(now), "", now, wall_time)
+            self.fleet.advance(now, wall_time, _MOST_TICKS_AT_ONCE)
         except Exception as error:  # nor may one fleet stop the others
             self.reject(Rejected("internal_error", repr(error)), "", now)
 
@@ -115,7 +121,19 @@ class Watch:
 
     def stage(self) -> None:
         """Hand the store what has changed besides the windows, for its next commit."""
-        fleet, store = self.fleet, self._store
+        fleet, store, monitor = self.fleet, self._store, self.fleet.monitor
+        for alert in fleet.take_alerts():
+            store.add_alert(alert)
+            level = logging.WARNING if alert.status == "firing" else logging.INFO
+            log.log(
+                level, "%s: %s alert %s: %s", self.name, alert.kind, alert.status, alert.summary
+            )
+        while monitor.closed:
+            store.add_incident(monitor.closed.pop(0))
+        if monitor.has_news:
+            self.stage_state()
+        self._checkpoints.stage(monitor.has_news)
+        monitor.has_news = False
         for key, value in self.intake.take_changes().items():
             store.put(self._intake_scope, key, value)
         for key, value in fleet.predictions.take_changes().items():
@@ -148,12 +166,7 @@ class Watch:
         self, frozen: Frozen, findings: Findings, seconds: float, wall_time: float
     ) -> None:
         before = self.fleet.report
-        for alert in self.fleet.conclude(frozen, findings, wall_time):
-            self._store.add_alert(alert)
-            level = logging.WARNING if alert.status == "firing" else logging.INFO
-            log.log(
-                level, "%s: %s alert %s: %s", self.name, alert.kind, alert.status, alert.summary
-            )
+        self.fleet.conclude(frozen, findings, wall_time)
         self.stage_state()
         self._history.append(Moment.of(self.fleet.report))
         self._cycles += 1
@@ -166,6 +179,11 @@ class Watch:
         self._failed_cycles += 1
         self._cycle_problem = problem
         log.error("%s: the cycle failed, and the last report stands: %s", self.name, problem)
+
+    def incidents(self) -> list[Incident]:
+        monitor = self.fleet.monitor
+        found = (*self._store.incidents(self.name), *monitor.closed, *monitor.open_incidents())
+        return sorted(found, key=lambda incident: incident.number)
 
     def view(self) -> FleetView:
         fleet, subsystems = self.fleet, self.fleet.subsystems.by_name
@@ -198,6 +216,10 @@ class Watch:
                 kind,
                 listing(after.features),
             )
+        if after.watched != before.watched and after.watched:
+            log.info("%s: watching %s", self.name, listing(after.watched))
+        for signal, note in after.signal_notes.items() - before.signal_notes.items():
+            log.info("%s: %s is %s", self.name, signal, note)
         if after.waiting != before.waiting:
             log.info("%s: %s", self.name, after.waiting or "comparing the subsystems")
         for warning in after.warnings:

@@ -13,8 +13,7 @@ import threading
 from collections.abc import Iterator
 
 from cpsmon.config.root import Config
-from cpsmon.engine.cycle.snapshot import Findings, Snapshot
-from cpsmon.engine.report import Target
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot, without_windows
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _LONGEST_START = 120.0  # seconds, which do not count towards a cycle's time limit
@@ -100,7 +99,7 @@ class Workers:
 
     def analyse(self, snapshot: Snapshot, config: Config) -> Findings:
         if not snapshot.windows:  # not worth a process, which takes seconds to start
-            return Findings(target=Target(snapshot.config.target), edges=snapshot.edges)
+            return without_windows(snapshot)
         with self._lock:
             if self._closed:
                 raise CycleFailed("the daemon is stopping")

@@ -1,12 +1,14 @@
-"""One fleet's engine, which the daemon and replay both drive.
+"""One fleet's engine, which the daemon, replay and the library all drive.
 
-A cycle is three calls: `freeze`, then `cycle.analyse` anywhere and for as long as it takes, then
-`conclude`. Rows may arrive in between. `now` is always a clock that never jumps.
-Nothing here is thread-safe.
+Rows come through `add`, and `advance` judges the ticks that they have completed. A cycle is three
+calls: `freeze`, then `analyse` anywhere and for as long as it takes, then `conclude`. Rows may
+arrive in between. `now` is always a clock that never jumps. Nothing here is thread-safe.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from statistics import median
 from zlib import crc32
 
 import orjson
@@ -15,16 +17,21 @@ from cpsmon.analysis.data.values import label, reading
 from cpsmon.analysis.relation.activity import UsualSizes
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.cycle.conclusion import Conclusion
+from cpsmon.engine.comparison import ComparisonState
+from cpsmon.engine.cycle.coalition_ids import identify
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
+from cpsmon.engine.data.columns import Values
 from cpsmon.engine.data.presence import Attendance
 from cpsmon.engine.data.rows import Row
 from cpsmon.engine.data.subsystems import Journal, StoredRow, Subsystem, Subsystems
 from cpsmon.engine.data.table import ID
+from cpsmon.engine.detectors.relation import Relation
+from cpsmon.engine.monitor import Monitor, Source
+from cpsmon.engine.predictions.predictor import Tally
 from cpsmon.engine.predictions.queue import PredictionQueue
-from cpsmon.engine.report import Alert, Report, Target, iso_time
-from cpsmon.engine.state import FleetState, Tally, Verdict
-from cpsmon.errors import Rejected, suggestion
+from cpsmon.engine.report import Alert, Report
+from cpsmon.engine.state import FleetState
+from cpsmon.errors import Rejected
 
 FURTHEST_FUTURE = 7 * 86400.0
 _ACCURACY_HALF_LIFE = 5000  # rows
@@ -46,30 +53,31 @@ class Fleet:
         journal: Journal,
         now: float,
         state: FleetState | None = None,
+        compared: ComparisonState | None = None,
+        source: Source = "live",
     ) -> None:
         self.name, self.config, self.limits = name, config, limits
         self.state = state or FleetState()
-        self.subsystems = Subsystems(config, journal, now)
+        self.subsystems = Subsystems(config, now)
+        self.monitor = Monitor(
+            name, self.subsystems, limits, self.state, compared or ComparisonState(), source
+        )
         self.rejected: Counter[str] = Counter()
         self.predictions = PredictionQueue(name, self.rejected)
         self.counted_only: set[str] = set()  # subsystems whose last row is in no window
-        self.report = Report(
-            fleet=name,
-            cycle=self.state.cycle,
-            time=None,
-            target=Target(config.target),
-            firing=tuple(self.state.firing),
-            waiting="the first cycle has not ended yet",
-        )
         self._journal = journal
         self._classes: set[str] = set()
         self._labelled = 0  # rows of all subsystems
         self._last: tuple[object, Findings] | None = None
 
+    @property
+    def report(self) -> Report:
+        return self.monitor.report
+
     def add(self, row: Row, now: float, wall_time: float) -> None:
         """Take a row, or raise Rejected and leave the windows as they were."""
         name, time, values, completed = row
-        limits, predictions = self.limits, self.predictions
+        limits, predictions, target = self.limits, self.predictions, self.config.target
         if len(values) > limits.features + 1:
             raise Rejected("too_many_features", f"a row has {len(values)} fields")
         # By both clocks, so that a wall clock that falls back to 1970 costs no rows.
@@ -81,40 +89,69 @@ class Fleet:
         encoded = orjson.dumps(values)
         if len(encoded) > limits.row_bytes:
             raise Rejected("too_large", f"a row has {len(encoded)} bytes")
-        target = values.get(self.config.target)
-        labelled = (type(target) is str and target in self._classes) or self._is_label(target)
+        labelled = target is None or self._admit_label(values.get(target))
         if not labelled:
-            self._check_predictable(row)
+            self._check_predictable(values)
 
         subsystem = subsystem or self.subsystems.enrol(name, now)
+        journal, when = self._journal, now if time is None else time
+        row_id, number = journal.last_id + 1, subsystem.rows_seen + (not completed)
+        kept = True
         if labelled:
-            journal, when = self._journal, now if time is None else time
-            row_id, number = journal.last_id + 1, subsystem.rows_seen + (not completed)
             subsystem.window.add(when, row_id, crc32(encoded), values, wall_time, time is not None)
-            journal.last_id, subsystem.rows_seen = row_id, number
+            if completed:
+                subsystem.unlabelled.remove(self._digest_without_target(values))
             subsystem.targets.arrived(number)
             self._labelled += 1
-            journal.added.append((row_id, self.name, name, number, when, now, encoded))
         else:
-            subsystem.rows_seen += not completed
             subsystem.targets.lacked(self._labelled)
-            self.counted_only.add(name)
+            try:
+                digest = self._digest_without_target(values)
+                subsystem.unlabelled.add(when, row_id, digest, values, wall_time, time is not None)
+            except Rejected:  # a copy, or too old to keep; its sender still wants an answer
+                kept = False
+                self.counted_only.add(name)
+        subsystem.rows_seen = number
         self.subsystems.hear(subsystem, now)
+        if kept:
+            journal.last_id = row_id
+            journal.added.append((row_id, self.name, name, number, when, now, encoded))
+            if name not in self.state.excluded and not (completed and time is None):
+                self.monitor.comparison.cutter.add(name, time, row_id, values, now)
         if not labelled or (self.config.predict == "all" and not completed):
             predictions.ask(name, wall_time if time is None else time, values, completed)
         elif predictions.predictor is not None:
             predictions.score(name, values, completed)
 
-    def restore(self, row: StoredRow) -> None:
-        """Put back a stored row. Rows must come in the order of their ids."""
-        subsystem = self.restore_count(row.subsystem, row.number, row.arrival)
-        subsystem.targets.arrived(row.number)
-        self.predictions.model_is_coming = True
-        try:
-            digest, values = crc32(row.values), orjson.loads(row.values)
-            subsystem.window.add(row.time, row.id, digest, values, row.arrival, stamped=False)
-        except Rejected:  # the window has been made smaller since
-            self._journal.evicted.append(row.id)
+    def advance(
+        self, now: float, wall_time: float, most: int | None = None, everything: bool = False
+    ) -> None:
+        """Judge the ticks that are complete, or with `everything` all, as at a recording's end."""
+        self.monitor.advance(now, wall_time, most, everything)
+
+    def take_alerts(self) -> list[Alert]:
+        alerts, self.monitor.alerts = self.monitor.alerts, []
+        return alerts
+
+    def restore(self, rows: Iterable[StoredRow]) -> None:
+        """Put back stored rows, in the order of their ids. Those in no tick yet wait for theirs."""
+        cutter = self.monitor.comparison.cutter
+        judged_until = cutter.cadence.cut_until
+        for row in rows:
+            subsystem = self.restore_count(row.subsystem, row.number, row.arrival)
+            values = self._place(subsystem, row)
+            self.predictions.model_is_coming = True
+            unjudged = judged_until is None or row.time >= judged_until
+            if unjudged and row.subsystem not in self.state.excluded:
+                time = None if row.time == row.arrival else row.time
+                cutter.add(row.subsystem, time, row.id, values, row.arrival)
+
+    def sort_windows_again(self, rows: Iterable[StoredRow]) -> None:
+        """After a change of target, other rows are the labelled ones. `rows` are the windows'."""
+        self.subsystems.renew_windows()
+        for row in rows:
+            if subsystem := self.subsystems.by_name.get(row.subsystem):
+                self._place(subsystem, row)
 
     def restore_count(self, name: str, rows_seen: int, heard: float) -> Subsystem:
         subsystem = self.subsystems.by_name.get(name) or self.subsystems.enrol(name, heard)
@@ -122,39 +159,45 @@ class Fleet:
         subsystem.rows_seen = max(subsystem.rows_seen, rows_seen)
         return subsystem
 
-    def reconfigure(self, config: FleetConfig, limits: Limits) -> None:
+    def reconfigure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
         """The windows stay. What was learned about another target does not."""
         state = self.state
-        if (
-            config.target != (state.target or self.config.target)
-            or config.target_type != self.config.target_type
-        ):
+        named = None if state.target_is_chosen else state.target or self.config.target
+        if config.target != named or config.target_type != self.config.target_type:
             self.predictions.await_model()
             self._classes.clear()
             state.target, state.edges, state.tally = None, None, Tally()
-            state.verdicts, state.split, state.usual_sizes = {}, Verdict(), UsualSizes()
-        self.config = self.subsystems.config = config
-        self.limits = limits
-        for subsystem in self.subsystems.by_name.values():
-            subsystem.window.resize(config.window)
+            state.relation, state.usual_sizes = Relation(), UsualSizes()
+        self.config, self.limits = config, limits
+        self.subsystems.configure(config)
+        self.monitor.configure(config, limits, wall_time)
 
-    def reset(self, name: str) -> None:
+    def reset(self, name: str, wall_time: float) -> None:
         """Empty a subsystem's window and clear its record, as after a repair."""
-        self.subsystems.by_name[name].window.clear()
-        self.state.verdicts.pop(name, None)
-        self.state.sensors.pop(name, None)
+        self.subsystems.by_name[name].clear()
+        self.monitor.forget(name, wall_time)
+
+    def exclude(self, name: str, wall_time: float) -> None:
+        """Its rows are kept and not judged, so the evidence so far could only grow stale."""
+        if name not in self.state.excluded:
+            self.state.excluded.append(name)
+        self.monitor.forget(name, wall_time)
 
     def freeze(self, now: float, wall_time: float) -> Frozen:
-        state = self.state
+        state, comparison = self.state, self.monitor.comparison
         newer = self.predictions.take_tally()  # before any model can learn from those rows
         state.tally = state.tally.plus(newer, fade=0.5 ** (newer.rows / _ACCURACY_HALF_LIFE))
         state.muted = {name: until for name, until in state.muted.items() if until > wall_time}
         for name in self.subsystems.forget_the_long_gone():
             self.predictions.counts.pop(name, None)
-        no_data = any(alert.kind == "no_data" for alert in state.firing)
-        vanished = {name for name, faults in state.sensors.items() if self.config.target in faults}
-        attendance = self.subsystems.attendance(now, set(state.silent), vanished, no_data)
-        drifting = frozenset(name for name, v in state.verdicts.items() if v.state == "drifting")
+            self.monitor.forget(name, wall_time)
+        attendance = self.monitor.begin_cycle(now, wall_time)
+        verdicts, sensors = state.relation.verdicts, comparison.state.detectors.sensors
+        drifting = frozenset(
+            lead.subsystem
+            for lead in (case.lead for case in state.incidents.open)
+            if lead.kind == "drift" and lead.subsystem and not lead.in_camp
+        )
         snapshot = Snapshot(
             self.config,
             self.limits,
@@ -163,24 +206,37 @@ class Fleet:
                 for name, presence in attendance.subsystems.items()
                 if presence.warm and presence.silent_for is None and name not in state.excluded
             },
-            edges=state.edges if state.target == self.config.target else None,
+            last_target=state.target,
+            candidates=comparison.possible_targets(),
+            edges=state.edges,
             usual_sizes=state.usual_sizes,
             muted=frozenset(state.muted),
-            suspect=frozenset(state.verdicts) - drifting,
+            suspect=frozenset(verdicts) - drifting,
             drifting=drifting,
-            sensors=dict(state.sensors),
+            sensors={name: sensors.of(name) for name in sensors.faults},
         )
         unchanged = self._last is not None and self._last[0] == _essence(snapshot, attendance)
         return Frozen(snapshot, attendance, self._last[1] if self._last and unchanged else None)
 
-    def conclude(self, frozen: Frozen, findings: Findings, time: float | None) -> list[Alert]:
-        """Replace `report`, and return the alerts that fired or resolved."""
+    def conclude(self, frozen: Frozen, findings: Findings, wall_time: float) -> None:
+        """Replace `report`. The alerts that this gives wait for `take_alerts`."""
+        state = self.state
         self.predictions.flush()
         self.predictions.use(findings.predictor)
         crowded_before = self._last[1].crowded_features if self._last else frozenset()
         if newly_crowded := findings.crowded_features - crowded_before:
             self.rejected["too_many_categories"] += len(newly_crowded)
-        settled = replace(frozen.snapshot, edges=findings.edges, usual_sizes=findings.usual_sizes)
+        if findings.target.name != (state.target or findings.target.name):
+            state.tally = Tally()
+        state.target, state.target_is_chosen = findings.target.name, self.config.target is None
+        state.edges, state.usual_sizes = findings.edges, findings.usual_sizes
+        state.coalitions = identify(findings.coalitions, state.coalitions) or state.coalitions
+        settled = replace(
+            frozen.snapshot,
+            last_target=state.target,
+            edges=state.edges,
+            usual_sizes=state.usual_sizes,
+        )
         self._last = (_essence(settled, frozen.attendance), findings)
         if len(self._classes) >= self.limits.classes:  # make room for those that have left
             self._classes &= set(findings.target.classes)
@@ -192,50 +248,59 @@ class Fleet:
             for n, f in findings.subsystems.items()
             if n in live and len(live[n].window) >= live[n].window.warm_rows
         }
-        moment = None if time is None else iso_time(time)
-        conclusion = Conclusion(
-            self.name,
-            self.config,
-            self.state,
-            frozen.attendance,
-            replace(findings, subsystems=kept, camp=tuple(n for n in findings.camp if n in kept)),
-            moment,
+        camp = tuple(name for name in findings.camp if name in kept)
+        findings = replace(findings, subsystems=kept, camp=camp)
+        newest = [float(rows.time[-1]) for rows in frozen.snapshot.windows.values()]
+        self.monitor.end_cycle(
+            frozen.attendance, findings, median(newest or [wall_time]), wall_time
         )
-        self.report = conclusion.report
-        return conclusion.alerts
+
+    def _place(self, subsystem: Subsystem, row: StoredRow) -> Values:
+        values: Values = orjson.loads(row.values)
+        target = self.config.target
+        if target is None or self._is_label(values.get(target)):
+            window, digest = subsystem.window, crc32(row.values)
+            subsystem.targets.arrived(row.number)
+        else:
+            window, digest = subsystem.unlabelled, self._digest_without_target(values)
+        try:
+            window.add(row.time, row.id, digest, values, row.arrival, stamped=False)
+        except Rejected:  # the window has been made smaller since
+            self.subsystems.evicted.append(row.id)
+        return values
+
+    def _digest_without_target(self, values: Values) -> int:
+        return crc32(orjson.dumps({k: v for k, v in values.items() if k != self.config.target}))
 
     def _is_label(self, target: object) -> bool:
         value = reading(target)
-        if isinstance(value, float) and (value != value or self.config.target_type != "class"):
-            return value == value
-        if self.config.target_type == "number":
+        return value == value and (isinstance(value, float) or self.config.target_type != "number")
+
+    def _admit_label(self, target: object) -> bool:
+        """Whether a row has its target. Raises Rejected if that is one class too many."""
+        if type(target) is str and target in self._classes:
+            return True
+        if not self._is_label(target):
             return False
-        name = str(label(value))
-        if name not in self._classes and len(self._classes) >= self.limits.classes:
-            raise Rejected("too_many_classes", f"no room for the class {name[:80]!r}")
-        self._classes.add(name)
+        if isinstance(reading(target), str) or self.config.target_type == "class":
+            name = str(label(target))
+            if name not in self._classes and len(self._classes) >= self.limits.classes:
+                raise Rejected("too_many_classes", f"no room for the class {name[:80]!r}")
+            self._classes.add(name)
         return True
 
-    def _check_predictable(self, row: Row) -> None:
+    def _check_predictable(self, values: Values) -> None:
         if self.predictions.overloaded:
             raise Rejected("overloaded", "too many rows are waiting for their predictions")
-        if self.predictions.predictor is None and not self.predictions.model_is_coming:
-            misspelt = self.config.target not in row.values and len(row.values) < 50
-            hint = suggestion(self.config.target, row.values) if misspelt else ""
-            raise Rejected(
-                "no_model",
-                f"a row lacks the target {self.config.target!r}, "
-                f"and there is no model yet to predict it{hint}",
-            )
         predictor = self.predictions.predictor
-        if predictor is not None and not predictor.knows_any_field(row.values):
+        if predictor is None or predictor.knows_any_field(values):
+            return
+        if not any(map(self.config.watches, values.keys() - {self.config.target})):
             raise Rejected("no_features", "a row has neither the target nor any known feature")
 
 
 def _essence(snapshot: Snapshot, attendance: Attendance) -> object:
     """All that tells one snapshot from another, without holding on to its rows."""
-    ends = {
-        n: (attendance.subsystems[n], *rows.cells[[0, -1], ID])
-        for n, rows in snapshot.windows.items()
-    }
+    present = attendance.subsystems
+    ends = {n: (present[n], *rows.cells[[0, -1], ID]) for n, rows in snapshot.windows.items()}
     return replace(snapshot, windows={}), ends

@@ -1,13 +1,17 @@
-"""What a cycle says. Field names are the public JSON; `orjson` writes these classes as they are."""
+"""What cpsmon says. Field names are the public JSON; `orjson` writes these classes as they are."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from cpsmon.analysis.evidence import Evidence, Involvement, Outcome, SensorFault
+from cpsmon.analysis.evidence import Involvement, Measurement, Outcome, SensorFault
 
-State = Literal["warming_up", "ok", "suspect", "drifting", "silent"]
-AlertKind = Literal["drift", "silent", "sensor", "split", "no_data"]
+State = Literal[
+    "warming_up", "ok", "suspect", "drifting", "silent", "stopped", "excluded", "unknown"
+]
+AlertKind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped"]
+Severity = Literal["warning", "critical"]
+Moment = str | int  # a time, or in a recording without times the position of a row
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -20,6 +24,11 @@ def iso_time(seconds: float) -> str:
     return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
 
 
+def rounded(value: float) -> float:
+    """To the digits that the history keeps."""
+    return float(f"{value:.7g}")
+
+
 @dataclass(frozen=True)
 class Explanation:
     evidence: tuple[str, ...]  # a sentence for each piece that fired
@@ -27,6 +36,8 @@ class Explanation:
     rules: tuple[Outcome, ...]  # where the subsystem departs furthest
 
     def lines(self) -> list[str]:
+        if not (self.features or self.rules):
+            return list(self.evidence)
         involved = ", ".join(f"{f.feature} ({f.share:.0%})" for f in self.features)
         return [
             *self.evidence,
@@ -46,6 +57,60 @@ class Alert:
     status: Literal["firing", "resolved"]
     summary: str
     explanation: Explanation | None = None
+    change: Literal["opened", "worsened", "closed"] = "opened"
+    # From here on, as in its incident. A group's alert has those of its strongest member.
+    incident: str | None = None
+    severity: Severity = "warning"
+    signal: str | None = None
+    began: Moment | None = None
+    relative: float | None = None
+    total: float | None = None
+    group: str | None = None
+    subsystems: tuple[str, ...] = ()  # all that it speaks of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    id: str
+    fleet: str
+    subsystem: str | None
+    kind: AlertKind
+    signal: str | None
+    signals: tuple[str, ...]
+    began: Moment
+    ended: Moment | None
+    fired: Moment
+    resolved: Moment | None
+    standing: bool
+    observed: float | None
+    expected: float | None
+    relative: float | None
+    total: float | None  # observed less expected, summed over hours
+    severity: Severity
+    group: str | None
+    summary: str
+    acknowledged: bool = False
+    notes: tuple[str, ...] = ()
+    closed_by: str | None = None
+
+    @property
+    def number(self) -> int:
+        """Its place among its fleet's incidents."""
+        return int(self.id.rpartition("-")[2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rank:
+    """One series over the whole period, against a typical working peer."""
+
+    subsystem: str
+    signal: str
+    observed: float | None
+    expected: float | None
+    relative: float | None
+    total: float | None
+    hours_stopped: float | None
+    incidents: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,18 +120,20 @@ class SubsystemReport:
     rows_seen: int
     consistency: float | None = None  # the mean with its peers
     score: float | None = None  # the strongest evidence; None if it could not be compared
-    evidence: tuple[Evidence, ...] = ()
+    evidence: tuple[Measurement, ...] = ()
     explanation: Explanation | None = None
     rules: tuple[Outcome, ...] = ()  # its tree's widest rules, beside its peers' outcomes
     unlike_inputs: tuple[str, ...] = ()
     sensors: dict[str, SensorFault] = field(default_factory=dict)
     muted_until: str | None = None
     excluded: bool = False
+    incidents: tuple[Incident, ...] = ()  # the open ones
+    tolerated: tuple[str, ...] = ()  # departures that the configuration calls harmless
 
 
 @dataclass(frozen=True)
 class Target:
-    name: str
+    name: str | None  # None while a fleet that names none has no signal for the trees to learn
     type: Literal["class", "number"] | None = None  # None until there are rows
     classes: tuple[str, ...] = ()  # for a number, its bins
 
@@ -104,6 +171,8 @@ class Report:
     flag_score: float = 1.0  # the score that flags a subsystem at this fleet's sensitivity
     target: Target
     features: tuple[str, ...] = ()
+    watched: tuple[str, ...] = ()  # the signals that are compared with the peers' at every tick
+    signal_notes: dict[str, str] = field(default_factory=dict)  # for counters, angles and the like
     accuracy: Accuracy | None = None
     firing: tuple[Alert, ...] = ()
     waiting: str | None = None  # why there can be no verdict yet

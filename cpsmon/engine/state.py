@@ -1,49 +1,33 @@
 """What a fleet carries from one cycle to the next, and across a restart.
 
 The store keeps this as JSON, so a new field needs a default and an old one keeps its meaning.
+The detectors of ticks keep theirs apart, in `ComparisonState`, since it is far larger.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-from cpsmon.analysis.evidence import SensorFault
 from cpsmon.analysis.relation.activity import UsualSizes
-from cpsmon.engine.report import Alert
-
-
-@dataclass(frozen=True)
-class Verdict:
-    state: Literal["ok", "suspect", "drifting"] = "ok"
-    # The count of labelled rows when the score began to lean, or when a drifter last calmed down.
-    since: int | None = None
-
-
-@dataclass(frozen=True)
-class Tally:
-    """Sums over predicted rows whose targets are known."""
-
-    rows: float = 0
-    hits: float = 0
-    sole_hits: float = 0
-    decisions: float = 0
-    error: float = 0
-
-    def plus(self, newer: "Tally", fade: float = 1.0) -> "Tally":
-        return Tally(*(fade * getattr(self, name) + value for name, value in vars(newer).items()))
+from cpsmon.engine.detectors.relation import Relation
+from cpsmon.engine.detectors.silence import Silence
+from cpsmon.engine.incidents.announcements import Announcements
+from cpsmon.engine.incidents.incidents import Incidents
+from cpsmon.engine.predictions.predictor import Tally
+from cpsmon.engine.ranking import Blames
 
 
 @dataclass
 class FleetState:
     cycle: int = 0
     target: str | None = None  # the one that `edges` belong to
+    target_is_chosen: bool = False  # by cpsmon, since the configuration names none
     edges: tuple[float, ...] | None = None  # None while the target is taken as classes
     usual_sizes: UsualSizes = field(default_factory=UsualSizes)
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    split: Verdict = field(default_factory=Verdict)
-    sensors: dict[str, dict[str, SensorFault]] = field(default_factory=dict)
-    silent: list[str] = field(default_factory=list)
-    firing: list[Alert] = field(default_factory=list)
     coalitions: dict[int, tuple[str, ...]] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    relation: Relation = field(default_factory=Relation)
+    silence: Silence = field(default_factory=Silence)
+    incidents: Incidents = field(default_factory=Incidents)
+    announcements: Announcements = field(default_factory=Announcements)
+    blames: Blames = field(default_factory=Blames)  # of the closed incidents
     muted: dict[str, float] = field(default_factory=dict)  # until when, by the wall clock
     excluded: list[str] = field(default_factory=list)

@@ -2,19 +2,120 @@
 
 from collections.abc import Sequence
 
-from cpsmon.analysis.evidence import Assessment, Evidence, Levels, SensorFault
-from cpsmon.analysis.rules.rule_sets import short_number
-from cpsmon.engine.report import AlertKind, Explanation, Target
+from cpsmon.analysis.evidence import Assessment, Levels, Measurement, SensorFault
+from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
+from cpsmon.engine.report import AlertKind, Explanation, Incident, Moment, Target
 
 _MOST_NAMES = 12
 
-RESOLVED: dict[AlertKind, str] = {
+_RECOVERED: dict[AlertKind, str] = {
     "drift": "subsystem {} is no longer drifting",
     "silent": "subsystem {} is no longer silent",
     "sensor": "subsystem {} no longer has a stuck or vanished sensor",
+    "stopped": "subsystem {} is working again",
     "split": "the fleet is no longer split",
     "no_data": "rows are arriving again",
 }
+_CLOSED_BY = {
+    "exclude": "is no longer watched",
+    "forgotten": "is no longer watched",
+    "reset": "is judged anew, after a reset",
+    "configuration": "is judged anew, since the configuration has changed",
+}
+_TOGETHER: dict[AlertKind, str] = {
+    "drift": "drift together",
+    "silent": "fell silent together",
+    "sensor": "have the same sensor fault",
+    "stopped": "stopped together",
+}
+
+
+def resolved(subsystems: Sequence[str], last: Incident) -> str:
+    """Only a recovery is called one."""
+    if len(subsystems) > 1:
+        return f"the last of the incidents of {listing(subsystems)} has closed"
+    if last.closed_by in _CLOSED_BY:
+        about = f"subsystem {subsystems[0]}" if subsystems else "the fleet"
+        return f"{about} {_CLOSED_BY[last.closed_by]}"
+    # The subsystem may have another incident, of other signals.
+    signals = f" in {listing(last.signals, 5)}" * (last.kind == "drift")
+    return _RECOVERED[last.kind].format(*subsystems) + signals
+
+
+def summary(incident: Incident, told: str) -> str:
+    verb = "is idle while its peers work" if incident.kind == "stopped" else "drifts from its peers"
+    if incident.ended is not None:
+        verb = "was idle while its peers worked" if incident.kind == "stopped" else "drifted"
+    also = f"; also in {listing(incident.signals[1:], 5)}" if incident.signals[1:] else ""
+    return f"subsystem {incident.subsystem} {verb}: {told}{also}"
+
+
+def group_summary(kind: AlertKind, names: Sequence[str], strongest: str) -> str:
+    return f"{len(names)} subsystems {_TOGETHER[kind]} ({listing(names)}). For one, {strongest}"
+
+
+def period(began: Moment, ended: Moment | None, standing: bool) -> str:
+    """
+    >>> period("2026-03-01T08:00:00Z", None, standing=False), period(1, 250, standing=True)
+    ('since 2026-03-01 08:00 UTC', 'from the start to row 250')
+    """
+    start = "the start" if standing else moment(began)
+    if ended is None:
+        return f"since {start}"
+    return f"from {start.removesuffix(' UTC')} to {moment(ended)}"
+
+
+def moment(when: Moment) -> str:
+    if isinstance(when, int):
+        return f"row {when}"
+    return f"{when[:10]} {when[11:19].removesuffix(':00')} UTC"
+
+
+def departure(
+    signal: str,
+    period: str,
+    unit: str,
+    further: bool,
+    observed: float | None,
+    expected: float | None,
+    relative: float | None,
+    total: float | None,
+) -> str:
+    """
+    >>> departure("power", "since Monday", "kW", False, 92, 100, -0.08, -192)
+    'power is 8 kW (8.0%) too low since Monday, -192 kWh in all'
+    """
+    if observed is None or expected is None:
+        return f"{signal} departs {period}"
+    size = quantity(abs(observed - expected), unit)
+    if relative is not None and expected > 0 and observed >= 0:
+        size += f" ({abs(relative):.1%})"
+    side = "high" if observed > expected else "low"
+    told = f"{signal} is {'a further ' * further}{size} too {side} {period}"
+    return told if total is None else f"{told}, {_total(total, unit)} in all"
+
+
+def stop(signal: str, period: str, hours: float | None, total: float | None, unit: str) -> str:
+    if hours is None or total is None:
+        return f"{signal} near zero {period}"
+    lasted = duration(3600 * hours)
+    return f"{signal} near zero for {lasted} {period}, {_total(total, unit)} in all"
+
+
+def figures(incident: Incident) -> tuple[str, ...]:
+    if incident.observed is None or incident.expected is None:
+        return ()
+    observed, expected = tell_apart(incident.observed, incident.expected)
+    return (f"{incident.signal} averages {observed}, where its peers suggest {expected}",)
+
+
+def quantity(value: float, unit: str) -> str:
+    return f"{short_number(value)} {unit}".rstrip()
+
+
+def _total(total: float, unit: str) -> str:
+    per_hour = f"{unit}h" if unit.endswith("W") else f"{unit}·h" if unit else "unit-hours"
+    return ("+" if total > 0 else "") + quantity(total, per_hour)
 
 
 def explanation(assessment: Assessment, target: Target, levels: Levels) -> Explanation | None:
@@ -32,8 +133,13 @@ def explanation(assessment: Assessment, target: Target, levels: Levels) -> Expla
     return Explanation(sentences, assessment.features, assessment.regions)
 
 
-def sentence(evidence: Evidence, target: Target) -> str:
+def sentence(evidence: Measurement, target: Target) -> str:
     size, limit, up = abs(evidence.value), evidence.limit, evidence.value > 0
+    if evidence.measure == "same_time":
+        return (
+            f"{evidence.signal} lies {short_number(size)} {'above' if up else 'below'} what its "
+            f"peers suggest at the same times (limit {short_number(limit)})"
+        )
     if evidence.measure == "consistency":
         side = "below" if up else "above"
         return f"its rules' consistency is {size:.2f} {side} the fleet's median (limit {limit:.2f})"
@@ -77,9 +183,9 @@ def split_summary(camp: Sequence[str], others: Sequence[str]) -> str:
     return f"the fleet has split into two camps: {listing(others)} against {listing(camp)}"
 
 
-def listing(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+def listing(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def duration(seconds: float) -> str:

@@ -13,7 +13,7 @@ from cpsmon.ingest.intake import sampling_of
 
 
 class Encoder:
-    def __init__(self, source: SourceConfig, target: str) -> None:
+    def __init__(self, source: SourceConfig, target: str | None) -> None:
         """`target` is its name in the rows, which may differ from its name in messages."""
         self._source, self._target = source, target
         topic = source.topics[0]
@@ -29,12 +29,12 @@ class Encoder:
         ):
             raise InputError(
                 f"publish writes JSON rows, or one value to each {FIELD} topic, and this fleet "
-                "expects another shape; give it a configuration with only topic, target and time"
+                "expects another shape; give it a configuration with only topic and time"
             )
 
     def messages(self, row: Row) -> Iterator[tuple[str, bytes]]:
         source, values = self._source, row.values
-        if self._target != source.target:
+        if source.target and self._target and self._target != source.target:
             values = dict(values)
             values[source.target] = values.pop(self._target, None)
         about: dict[str, Any] = {source.subsystem: row.subsystem} if source.subsystem else {}

@@ -53,7 +53,7 @@ def sampling_of(source: SourceConfig) -> Literal["message", "change", "target"] 
     if _changes_only(streams):
         return "change"
     if any(stream.sends_single_fields for stream in streams):
-        return "change" if source.late_target else "target"
+        return "change" if source.late_target or source.target is None else "target"
     return "message"
 
 
@@ -77,7 +77,7 @@ class Intake:
         if source.shared or source.shared_subsystems:
             ages = Ages(source.max_age, _changes_only(source.shared or own))
             self._shared = SharedFields(source.target, ages, limits, state)
-        if source.late_target:
+        if source.late_target and source.target:
             self._late = LateTargets(source.late_target, source.target, state)
         if routes.has_sparkplug:
             from cpsmon.ingest.decoders.sparkplug import Sparkplug  # loads protobuf

@@ -4,8 +4,10 @@ Invariants: names from the wire are label values, never metric names; a value th
 computed has no series; and the series grow linearly with a fleet.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from itertools import product
 from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -13,10 +15,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from cpsmon import __version__
-from cpsmon.engine.report import AlertKind, State, SubsystemReport
+from cpsmon.engine.report import AlertKind, Incident, Severity, State, SubsystemReport
 from cpsmon.outputs.views import FleetView, Health, Watched
 
 MOST_SUBSYSTEMS_WITH_PAIRS = 50
+MOST_INCIDENTS_WITH_SERIES = 100  # of a fleet
 
 _FLEET_KINDS = ("split", "no_data")
 
@@ -70,7 +73,32 @@ def _alerts(view: FleetView) -> Iterable[Sample]:
         for kind in get_args(AlertKind)
         for name in (("",) if kind in _FLEET_KINDS else view.report.subsystems)
     }
-    return (quiet | {(a.kind, a.subsystem or ""): 1 for a in view.report.firing}).items()
+    firing = {(a.kind, ""): 1 for a in view.report.firing if a.subsystem is None}
+    announced = {(a.kind, name) for a in view.report.firing for name in a.subsystems}
+    # A member of a group stops firing when its own incident closes.
+    firing |= dict.fromkeys(announced & {(i.kind, i.subsystem or "") for i in _open(view)}, 1)
+    return (quiet | firing).items()
+
+
+def _open(view: FleetView) -> list[Incident]:
+    return [incident for part in view.report.subsystems.values() for incident in part.incidents]
+
+
+def _open_counts(view: FleetView) -> Iterator[Sample]:
+    counts = Counter((incident.kind, incident.severity) for incident in _open(view))
+    kinds = (kind for kind in get_args(AlertKind) if kind not in _FLEET_KINDS)
+    return ((labels, counts[labels]) for labels in product(kinds, get_args(Severity)))
+
+
+def _of_incident(name: str, summary: str, value: Callable[[Incident], float | None]) -> _Family:
+    def of_the_worst(view: FleetView) -> Iterable[Sample]:
+        worst = sorted(_open(view), key=lambda i: (i.severity, -abs(i.relative or 0), i.number))
+        return {
+            (incident.subsystem or "", incident.kind, incident.signal or ""): value(incident)
+            for incident in reversed(worst[:MOST_INCIDENTS_WITH_SERIES])
+        }.items()
+
+    return _Family(f"incident_{name}", ("subsystem", "kind", "signal"), summary, of_the_worst)
 
 
 _INTAKE = [
@@ -117,6 +145,19 @@ _VERDICTS = [
         "1 while the subsystem is left out of the comparison.",
         lambda part: part.excluded,
     ),
+]
+
+_INCIDENTS = [
+    _Family("incidents_open", ("kind", "severity"), "Open incidents of subsystems.", _open_counts),
+    _of_incident(
+        "began_timestamp_seconds",
+        "When an open incident's condition began.",
+        lambda incident: datetime.fromisoformat(str(incident.began)).timestamp(),
+    ),
+    _of_incident("observed", "Its signal's mean since then.", lambda incident: incident.observed),
+    _of_incident("expected", "What the peers suggest for that.", lambda i: i.expected),
+    _of_incident("relative_ratio", "Observed over expected, less 1.", lambda i: i.relative),
+    _of_incident("accumulated", "Observed less expected, summed over hours.", lambda i: i.total),
 ]
 
 _EVIDENCE = [
@@ -236,7 +277,8 @@ class _Collector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         views = self._watched.views()
-        for name, labels, summary, samples in _INTAKE + _VERDICTS + _EVIDENCE + _ENSEMBLE + _CYCLES:
+        families = _INTAKE + _VERDICTS + _INCIDENTS + _EVIDENCE + _ENSEMBLE + _CYCLES
+        for name, labels, summary, samples in families:
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             family = kind(f"cpsmon_{name}", summary, labels=("fleet", *labels))
             for fleet, view in views.items():

@@ -1,13 +1,24 @@
 """Reports and alerts for a terminal. Names are printed as text, never as markup or escapes."""
 
+from collections.abc import Sequence
+
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from cpsmon.engine.report import Alert, Explanation, Report, SubsystemReport
-from cpsmon.engine.wording import listing
+from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
+from cpsmon.engine.report import Alert, Explanation, Incident, Rank, Report, SubsystemReport
+from cpsmon.engine.wording import group_summary, listing
 
-_STYLES = {"ok": "green", "suspect": "yellow", "drifting": "bold red", "silent": "magenta"}
+_STYLES = {
+    "ok": "green",
+    "suspect": "yellow",
+    "drifting": "bold red",
+    "stopped": "bold red",
+    "silent": "magenta",
+}
+_MOST_RANKS = 10
+_MOST_INCIDENTS = 30
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -57,8 +68,64 @@ def fleet_table(report: Report) -> RenderableType:
     return Group(table, *map(plain, footnotes(report)))
 
 
+def findings(report: Report, ranking: Sequence[Rank], incidents: Sequence[Incident]) -> Group:
+    """The answer to which subsystem, which signal, since when and how much."""
+    parts: list[RenderableType] = []
+    if ranking:
+        shown = f", the first {_MOST_RANKS} of {len(ranking):,}" * (len(ranking) > _MOST_RANKS)
+        title = f"Ranking against a typical working peer, worst first{shown}:"
+        parts += ["", Text(title, "bold"), ranking_table(ranking[:_MOST_RANKS])]
+    if not incidents:
+        verdict = f"Nothing was compared: {report.waiting}." if report.waiting else "No incidents."
+        return Group(*parts, "", plain(verdict, "bold"))
+    groups: dict[str, list[Incident]] = {}
+    place = {(rank.subsystem, rank.signal): n for n, rank in enumerate(ranking)}
+    for incident in sorted(
+        incidents,
+        key=lambda i: (i.resolved is not None, place.get((i.subsystem or "", i.signal or ""), -1)),
+    ):
+        groups.setdefault(incident.group or incident.id, []).append(incident)
+    still_open = sum(incident.resolved is None for incident in incidents)
+    parts += [
+        "",
+        Text(f"Incidents: {len(incidents)}, of which {still_open} open at the end.", "bold"),
+    ]
+    parts += map(_incident_line, list(groups.values())[:_MOST_INCIDENTS])
+    if len(groups) > _MOST_INCIDENTS:
+        parts.append(Text(f"... and {len(groups) - _MOST_INCIDENTS} more; --incidents writes all."))
+    return Group(*parts)
+
+
+def _incident_line(group: list[Incident]) -> Text:
+    lead = next((incident for incident in group if incident.kind == "split"), group[0])
+    told, is_open = lead.summary, any(incident.resolved is None for incident in group)
+    if len(group) > 1 and lead.kind != "split":
+        told = group_summary(lead.kind, [incident.subsystem or "" for incident in group], told)
+    style = "dim" if not is_open else "bold red" if lead.severity == "critical" else "yellow"
+    status = f"{'open' if is_open else 'closed'}, {lead.severity}"
+    return Text.assemble((f"{status:<17}", style), plain(told))
+
+
+def ranking_table(ranking: Sequence[Rank]) -> Table:
+    table = Table("subsystem", "signal", box=None, pad_edge=False, header_style="bold")
+    for heading in ("observed", "expected", "relative", "total", "hours stopped", "incidents"):
+        table.add_column(heading, justify="right")
+    for rank in ranking:
+        table.add_row(
+            plain(rank.subsystem),
+            plain(rank.signal),
+            *tell_apart(rank.observed or 0, rank.expected or 0),
+            "" if rank.relative is None else f"{rank.relative:+.1%}",
+            "" if rank.total is None else short_number(rank.total),
+            short_number(rank.hours_stopped) if rank.hours_stopped else "",
+            str(rank.incidents or ""),
+        )
+    return table
+
+
 def notes(part: SubsystemReport) -> list[str]:
     found = [f"{feature} {fault}" for feature, fault in part.sensors.items()]
+    found += [f"tolerated: {told}" for told in part.tolerated]
     if part.unlike_inputs:
         found.append(f"inputs unlike its peers': {listing(part.unlike_inputs)}")
     if part.muted_until:
@@ -70,6 +137,7 @@ def footnotes(report: Report) -> list[str]:
     lines = [f"waiting: {report.waiting}"] if report.waiting else []
     if any(part.score is not None for part in report.subsystems.values()):
         lines.append(f"A score of {report.flag_score:g} or more flags a subsystem.")
+    lines += [f"{signal} is {note}." for signal, note in report.signal_notes.items()]
     if report.target.type:
         kind = "a number, in the bins" if report.target.type == "number" else "classes"
         lines.append(

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Alert, Report, State
+from cpsmon.engine.report import Alert, Incident, Rank, Report, State
 
 HISTORY = 120  # cycles
 
@@ -67,6 +67,11 @@ class Watched(Protocol):
 
     def alerts(self) -> list[Alert]:
         """The alert history of all fleets, oldest first."""
+
+    def incidents(self, fleet: str) -> list[Incident]:
+        """Open and closed, oldest first."""
+
+    def ranking(self, fleet: str) -> list[Rank]: ...
 
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
         """Raises KeyError for an unknown fleet, and Rejected if there is no model or feature."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from cpsmon.errors import InputError, ServiceError
+from cpsmon.store import format_1
 
 FILE_NAME = "cpsmon.db"
 
@@ -31,6 +32,15 @@ _MIGRATIONS = [
     ) WITHOUT ROWID;
     CREATE TABLE alerts (id INTEGER PRIMARY KEY, alert BLOB NOT NULL);
     CREATE TABLE receipts (id INTEGER PRIMARY KEY, pairs BLOB NOT NULL);
+    """,
+    """
+    CREATE TABLE incidents (  -- the closed ones; those that are open are in their fleet's state
+        id INTEGER PRIMARY KEY, fleet TEXT NOT NULL, incident BLOB NOT NULL
+    );
+    INSERT INTO state SELECT scope, 'ticks', upgraded_sensor_faults(value) FROM state
+        WHERE scope LIKE 'fleet/%' AND key = 'memory';
+    UPDATE state SET value = upgraded_fleet_state(value)
+        WHERE scope LIKE 'fleet/%' AND key = 'memory';
     """,
 ]
 FORMAT = len(_MIGRATIONS)
@@ -81,6 +91,8 @@ def open_for_writing(directory: Path) -> sqlite3.Connection:
             "PRAGMA journal_size_limit = 16777216; PRAGMA busy_timeout = 1000;"
             "PRAGMA secure_delete = OFF;"  # some builds would write zeros over each evicted row
         )
+        for upgrade in (format_1.upgraded_fleet_state, format_1.upgraded_sensor_faults):
+            connection.create_function(upgrade.__name__, 1, upgrade)
         for version in range(_pragma(connection, "user_version"), FORMAT):
             connection.executescript(
                 f"BEGIN; {_MIGRATIONS[version]} PRAGMA application_id = {_APPLICATION_ID};"

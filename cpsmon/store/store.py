@@ -1,4 +1,4 @@
-"""What the daemon keeps: windows, small pieces of state, alerts and receipts.
+"""What the daemon keeps: windows, small pieces of state, incidents, alerts and receipts.
 
 Invariant: changes gather in memory and reach the disk together or not at all. After a failed
 commit they are all still pending, and the next commit tries them again.
@@ -16,12 +16,14 @@ import orjson
 from pydantic import TypeAdapter
 
 from cpsmon.engine.data.subsystems import Journal, StoredRow
-from cpsmon.engine.report import Alert
+from cpsmon.engine.report import Alert, Incident
 from cpsmon.store.database import FILE_NAME, damaged, lock_directory, open_for_writing
 
 MOST_ALERTS = 10_000
+MOST_INCIDENTS = 100_000  # closed ones
 
 _ROWS_A_STATEMENT = 100
+_INCIDENT = TypeAdapter(Incident)
 
 
 def stored_rows(connection: sqlite3.Connection, fleet: str) -> Iterator[StoredRow]:
@@ -41,6 +43,7 @@ class Store:
             self._db = open_for_writing(directory)
             stack.pop_all()
         self._new_alerts: list[tuple[int, bytes]] = []
+        self._new_incidents: list[tuple[str, bytes]] = []
         self._state: dict[tuple[str, str], bytes | None] = {}
         with self.loading():
             (last_id,) = self._db.execute("SELECT max(id) FROM rows").fetchone()
@@ -88,6 +91,15 @@ class Store:
         self.alerts.append((self.alerts[-1][0] + 1 if self.alerts else 1, alert))
         self._new_alerts.append((self.alerts[-1][0], orjson.dumps(alert)))
 
+    def add_incident(self, incident: Incident) -> None:
+        self._new_incidents.append((incident.fleet, orjson.dumps(incident)))
+
+    def incidents(self, fleet: str) -> list[Incident]:
+        """The closed ones."""
+        stored = self._db.execute("SELECT fleet, incident FROM incidents WHERE fleet = ?", (fleet,))
+        found = chain(stored, self._new_incidents)
+        return [_INCIDENT.validate_json(incident) for name, incident in found if name == fleet]
+
     def alerts_after(self, alert_id: int) -> list[tuple[int, Alert]]:
         """Only committed ones: after a crash, any other would fire again."""
         newer = min(len(self.alerts), self.alerts[-1][0] - alert_id) if self.alerts else 0
@@ -119,6 +131,11 @@ class Store:
             if self._new_alerts:
                 db.executemany("INSERT INTO alerts VALUES (?, ?)", self._new_alerts)
                 db.execute("DELETE FROM alerts WHERE id < ?", (self.alerts[0][0],))
+            if self._new_incidents:
+                insert = "INSERT INTO incidents (fleet, incident) VALUES (?, ?)"
+                db.executemany(insert, self._new_incidents)
+                oldest = "SELECT max(id) - ? FROM incidents"
+                db.execute(f"DELETE FROM incidents WHERE id <= ({oldest})", (MOST_INCIDENTS,))
             if replace_receipts:
                 db.execute("DELETE FROM receipts")
             if receipts:
@@ -130,6 +147,7 @@ class Store:
         journal.clear()
         self._state.clear()
         self._new_alerts.clear()
+        self._new_incidents.clear()
 
     def _insert_rows(self) -> None:
         """Many rows a statement, which costs a third less than one each."""

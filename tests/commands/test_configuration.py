@@ -24,7 +24,7 @@ def test_the_examples_are_valid(path):
     assert cpsmon("check", "--config", path).status == 0
 
 
-def test_only_topic_and_target_are_required(saved):
+def test_a_topic_and_a_target_are_enough(saved):
     config = load_config(saved(MINIMAL), {})
     assert (config.mqtt.url, config.http.listen) == ("mqtt://localhost:1883", "127.0.0.1:9883")
     assert (config.fleets["grid"].window, config.fleets["grid"].retrain_every) == (1000, 60)
@@ -75,7 +75,9 @@ def test_variables_override_the_file(saved):
         (MINIMAL + "    ignore: stab\n", "should be a list"),
         (MINIMAL + "    ignore: [stabf]\n", "the target 'stabf' cannot be"),
         (MINIMAL + "    target: again\n", "line 5: 'target' is given twice"),
-        (MINIMAL.replace("    target: stabf\n", ""), "fleets.grid.target: required"),
+        (MINIMAL.replace("    topic: cps/{subsystem}/telemetry\n", ""), "grid.topic: required"),
+        (MINIMAL + "    signals: {g1: {tolerance: some}}\n", "neither a quantity"),
+        (MINIMAL.replace("target: stabf", "sample: target"), "sample: target needs a target"),
         (MINIMAL.replace("grid", "a/b"), "the name 'a/b' may hold only"),
         (MINIMAL.replace("    ", "\t"), "indent with spaces"),
         (MINIMAL + "http:\n  listen: 9883\n", "write it as host:port"),

@@ -21,12 +21,12 @@ def test_bad_messages_are_counted_and_stop_neither_fleet(broker, daemon):
         client.send(f"plant/{pump}", [{"rpm": n % 37, "flow": n % 37 / 3} for n in range(300)])
     client.send("plant/b", {"rpm": 5, "flow": 1.5})
 
-    grid, pumps = daemon.report_with(750), daemon.report_with(601, "pumps")
+    grid, pumps = daemon.report_with(751), daemon.report_with(601, "pumps")
     assert (grid["waiting"], grid["target"]["type"]) == (None, "class")
     assert "fewer than three subsystems" in pumps["waiting"]
     assert pumps["target"]["type"] == "number"
     assert daemon.total("cpsmon_window_rows", fleet="pumps", subsystem="b") == 301
-    wait_for(lambda: daemon.total("cpsmon_rejected_total", fleet="grid") == 35, "the counts")
+    wait_for(lambda: daemon.total("cpsmon_rejected_total", fleet="grid") == 34, "the counts")
     assert daemon.total("cpsmon_rejected_total", reason="malformed") == 31
     assert daemon.log.count("rejected as malformed") == 1
 

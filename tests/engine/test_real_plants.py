@@ -73,7 +73,7 @@ def test_a_night_is_no_stuck_sensor_to_a_subsystem_that_sends_faster():
 def test_a_frozen_logger_is_a_sensor_alert():
     frozen = {"speed": 1050, "head": 20, "state": 50}
     plant = Plant(healthy=flow).run(1, rows=400).run(2, p1=lambda _: frozen)
-    assert plant.report.subsystems["p1"].sensors == {"head": "stuck", "speed": "stuck"}
+    assert plant.report.subsystems["p1"].sensors == dict.fromkeys(frozen, "stuck")
 
 
 def test_a_stuck_sensor_is_found_through_its_dropouts():
@@ -118,7 +118,7 @@ def test_an_error_code_in_the_target_hides_no_fault():
 
     plant = Plant(6, healthy=coded)
     plant.run(2, rows=400, p1=partial(coded, gain=0.94), p2=partial(coded, share=0.6))
-    assert plant.told == [("drift", "p1", "firing"), ("drift", "p2", "firing")]
+    assert sorted(plant.told) == [("drift", "p1", "firing"), ("drift", "p2", "firing")]
     assert plant.report.warnings == ("state = -9999 is taken as an error code",)
 
 

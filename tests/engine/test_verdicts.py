@@ -56,7 +56,8 @@ def test_a_subsystem_beyond_its_peers_experience_is_not_blamed():
         return row | {"state": 10 * row["load"] + row["room"] + rng.normal(0, 0.1)}
 
     plant = Plant(healthy=line).run(5, p4=partial(line, load=(1.2, 1.5)))
-    assert (plant.told, plant.report.subsystems["p4"].score) == ([], None)
+    assert plant.told == []
+    assert [e.measure for e in plant.report.subsystems["p4"].evidence] == ["same_time"]
     assert plant.report.subsystems["p4"].unlike_inputs == ("load",)
 
 
@@ -80,12 +81,21 @@ def test_a_laggard_with_a_fault_of_its_own_is_found():
 
 
 @pytest.mark.parametrize(("size", "changed"), [(4, 2), (5, 2), (10, 4), (10, 5)])
-def test_two_camps_are_one_alert_and_nobody_is_blamed(size, changed):
+def test_two_camps_are_one_alert_and_the_evidence_stays(size, changed):
     plant = Plant(size).run(1, rows=400)
     plant.run(4, **dict.fromkeys(plant.names[:changed], worn))
     assert plant.told == [("split", None, "firing")]
-    assert set(plant.states.values()) == {"ok"}
+    split, *members = sorted(plant.fleet.monitor.open_incidents(), key=lambda i: i.kind != "split")
+    assert [incident.group for incident in members] == [split.id] * changed
+    assert list(plant.states.values()).count("drifting") == changed
     assert plant.run(8).told[1:] == [("split", None, "resolved")]
+
+
+def test_a_split_does_not_resolve_the_alert_of_a_subsystem_that_drifted_before():
+    plant = Plant().run(1, rows=400).run(3, p1=worn).run(5, p1=worn, p2=worn)
+    assert plant.told == [("drift", "p1", "firing"), ("split", None, "firing")]
+    first = plant.fleet.monitor.open_incidents()[0]
+    assert (first.signal, first.began[:16]) == ("state", "1970-01-01T00:06")
 
 
 def test_camps_whose_mean_errors_are_equal_are_found_too():

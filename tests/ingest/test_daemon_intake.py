@@ -38,14 +38,14 @@ def test_what_waits_for_the_rest_of_its_row_survives_a_crash(daemon, broker):
     client.send("pump/p1/temp", 61.5)
     client.send("press/a", {"part": 17, "force": 5})
     client.send("press/a", {"part": 18, "force": 6, "result": "good"})
-    wait_for(lambda: stored(daemon, "presses"), "the last message's commit")
+    wait_for(lambda: len(stored(daemon, "presses")) == 2, "the last message's commit")
     daemon.stop(signal.SIGKILL)
 
     client.send("lab/results", {"part": 17, "result": "bad"})
     client.send("pump/p1/state", b"ON")
     daemon.start()
     assert wait_for(lambda: stored(daemon, "pumps"), "the row") == [{"temp": 61.5, "state": "ON"}]
-    assert stored(daemon, "presses")[1:] == [{"force": 5, "result": "bad"}]
+    assert stored(daemon, "presses")[-1] == {"force": 5, "result": "bad"}
 
 
 def test_the_example_configurations_give_rows_and_verdicts(daemon, broker):

@@ -23,9 +23,9 @@ def test_pairs_give_way_to_summaries_above_50_subsystems(plant, size, pairs):
     assert len(series["cpsmon_subsystem_consistency_ratio"]) == size
 
 
-def test_a_healthy_subsystem_of_a_large_fleet_adds_19_series(plant):
+def test_a_healthy_subsystem_of_a_large_fleet_adds_23_series(plant):
     totals = [sum(map(len, scrape(grown(plant.report, size)).values())) for size in (60, 70, 170)]
-    assert [totals[1] - totals[0], totals[2] - totals[1]] == [19 * 10, 19 * 100]
+    assert [totals[1] - totals[0], totals[2] - totals[1]] == [23 * 10, 23 * 100]
 
 
 def test_an_alert_that_resolves_keeps_its_series(plant):

@@ -102,7 +102,7 @@ def test_too_few_subsystems_are_no_verdict():
 
 def test_a_subsystem_that_was_not_compared_is_not_called_alike(plant):
     calm = plant.reports[0]
-    unjudged = replace(calm.subsystems["p1"], score=None, evidence=())
+    unjudged = replace(calm.subsystems["p1"], state="unknown", score=None, evidence=())
     page = Shown([replace(calm, subsystems=calm.subsystems | {"p1": unjudged})]).get("/").text
     assert "<h1>4 of 5 subsystems behave alike</h1>" in page
     assert page.count("could not be compared") == 1

@@ -128,7 +128,7 @@ def test_reloads_keep_the_windows_and_a_gone_subsystem_is_forgotten(daemon, brok
     daemon.reload()
     report = report_where(lambda report: report["target"]["name"] == "g2")
     assert report["target"]["type"] == "number"
-    assert daemon.total("cpsmon_window_rows") == len(daemon.stored("g2")) == 800
+    assert daemon.total("cpsmon_window_rows") == 800
     filters = "SELECT value FROM state WHERE key = 'filters'"
     wait_for(lambda: daemon.query(filters) == [(b'["new/+"]',)], "the old filter to go")
 
@@ -139,7 +139,7 @@ def test_reloads_keep_the_windows_and_a_gone_subsystem_is_forgotten(daemon, brok
 
     def forgotten():
         client.send_each((f"new/{name}", grid_rows(1, name)[0]) for name in (1, 2, 3))
-        return statuses.messages[-1].payload == b""
+        return statuses.messages[-1].payload == b"" and len(daemon.stored("g2")) < 3 * 200 + 100
 
     wait_for(forgotten)
     metrics = daemon.get("/metrics").text

@@ -2,12 +2,17 @@
 
 The daemon itself wrote store-format-1.db: five subsystems sent 300 rows each to windows of 200, 3
 drifted, 5 was muted, 1 sent a row without a target, and a second fleet got one field of a row.
+
+The daemon's core wrote store-format-2.db: six subsystems sent 420 ticks to windows of 20. u2 ran
+4 K hot from tick 200, u4 stopped from tick 300 to 330 and was then reset, and one tick was waiting.
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
+import pytest
 
 from cpsmon.config.root import Config
 from cpsmon.daemon.bridge import Bridge
@@ -43,7 +48,24 @@ def test_format_1_opens_whole(tmp_path):
     core.cycle()
     report, (alert,) = core.fleet.report, core.alerts()
     assert (alert.kind, alert.subsystem, alert.status) == ("drift", "3", "firing")
-    assert report.firing == (alert,)
+    assert report.firing == (replace(alert, incident="grid-1", subsystems=("3",)),)
+    [incident] = core.incidents("grid")
+    assert (incident.subsystem, incident.summary, incident.resolved) == ("3", alert.summary, None)
     assert report.subsystems["3"].state == "drifting"
     assert report.subsystems["5"].muted_until.startswith("2122-10-23")
     assert not [sent for sent in Bridge(core).outgoing() if sent.topic.endswith("/alerts")]
+
+
+def test_format_2_opens_whole(tmp_path):
+    shutil.copy(FIXTURES / "store-format-2.db", tmp_path / "cpsmon.db")
+    fleet = {"topic": GRID["topic"], "time": "t", "window": 20}
+    core = HandFed(Config(state_dir=tmp_path, fleets={"grid": fleet}))
+    core.cycle()
+    hot, stop = core.incidents("grid")
+    assert (hot.subsystem, hot.began, hot.resolved) == ("u2", "2026-05-16T09:20:00Z", None)
+    assert hot.observed - hot.expected == pytest.approx(4, abs=0.1)
+    assert (stop.subsystem, stop.kind, stop.closed_by) == ("u4", "stopped", "reset")
+    assert [alert.change for alert in core.alerts()] == ["opened", "opened", "closed"]
+    assert (core.ranking("grid")[0].subsystem, core.ranking("grid")[0].signal) == ("u2", "temp")
+    states = {name: part.state for name, part in core.fleet.report.subsystems.items()}
+    assert states == dict.fromkeys(states, "ok") | {"u2": "drifting", "u4": "warming_up"}

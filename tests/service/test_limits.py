@@ -54,7 +54,7 @@ def test_future_rows_and_a_flood_at_qos_0_leave_the_window_and_the_store_at_thei
     client.send_each((("cps/1/telemetry", ROW | {"t": n}) for n in range(10_000)), qos=0)
     client.send("cps/1/telemetry", [ROW | {"t": f"2999-01-{day}"} for day in range(10, 30)])
     daemon.wait_for_total("cpsmon_rejected_total", 20, reason="future")
-    wait_for(lambda: daemon.query("SELECT max(time) FROM rows") == [(9999,)])
+    wait_for(lambda: daemon.query("SELECT max(time), count(*) FROM rows") == [(9999, 100)])
     rows = daemon.query("SELECT time, fields FROM rows ORDER BY id")
     assert [(time, json.loads(fields)) for time, fields in rows] == [
         (time, ROW) for time in range(9900, 10_000)

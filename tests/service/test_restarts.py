@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from cpsmon.engine.detectors.verdicts import Verdict
 from cpsmon.engine.predictions import queue as predictions
 from cpsmon.engine.report import Alert
-from cpsmon.engine.state import Verdict
 from cpsmon.errors import ServiceError
 from cpsmon.ingest.mqtt.receipts import Receipts
 from tests.support.core import HandFed, config_in, message
@@ -60,7 +60,7 @@ def test_a_retained_copy_counts_once_after_a_reset_and_without_a_target(tmp_path
     core.send(1, ROW | {"t": 500})
     core.send(2, {"t": 500, "tau1": 3})
     with core.changing():
-        core.fleet.reset("1")
+        core.fleet.reset("1", 0)
         core.watches["grid"].stage_state()
     for _ in range(2):
         core = core.restarted()
@@ -99,14 +99,14 @@ def test_rows_whose_model_never_comes_are_counted(tmp_path):
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_new_target_keeps_the_windows_and_drops_the_verdicts(tmp_path, restart):
     core = trained(config_in(tmp_path, time="t"))
-    core.fleet.state.verdicts["1"] = Verdict("drifting")
+    core.fleet.state.relation.verdicts["1"] = Verdict("drifting")
     core.watches["grid"].stage_state()
     changed = config_in(tmp_path, time="t", target="g1")
     if restart:
         core = core.restarted(changed)
     else:
         core.configure(changed)
-    assert not core.fleet.state.verdicts
+    assert not core.fleet.state.relation.verdicts
     core.send(1, {"t": 300, "tau1": 1})
     core.cycle()
     assert core.fleet.report.subsystems["1"].rows == 200
@@ -136,7 +136,8 @@ def test_a_second_daemon_is_refused(tmp_path):
         ("UPDATE rows SET fields = x'7b22' WHERE id = 5", "damaged"),
         ("UPDATE rows SET time = 'soon' WHERE id = 5", "damaged"),
         ("UPDATE state SET value = x'ff'", "damaged"),
-        ("INSERT INTO state VALUES ('fleet/grid', 'memory', '[1]')", "damaged"),
+        ("REPLACE INTO state VALUES ('fleet/grid', 'memory', '[1]')", "damaged"),
+        ("REPLACE INTO state VALUES ('fleet/grid', 'ticks', '[1]')", "damaged"),
         ("INSERT INTO alerts VALUES (1, '{}')", "damaged"),
         ("UPDATE receipts SET pairs = x'00'", "damaged"),
         ("DROP TABLE alerts", "damaged"),

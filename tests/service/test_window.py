@@ -79,6 +79,14 @@ def test_a_table_keeps_its_readings_while_fields_and_texts_come_and_go():
     assert len(rows.texts) < 60
 
 
+def test_rows_taken_out_of_the_middle_free_their_texts():
+    table = Table()
+    for n in range(500):
+        table.insert(0, (n, n, 0), {"id": f"m{n}"})
+        table.drop(0)
+    assert len(table.rows().texts) < 20
+
+
 def test_made_up_field_names_do_not_widen_a_table_without_end():
     table = Table()
     for n in range(1000):

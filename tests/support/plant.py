@@ -54,13 +54,15 @@ class Plant:
                 for name in self.names:
                     if values := unusual.get(name, self._healthy)(self._rng):
                         self.fleet.add(Row(name, self.now, values), self.now, self.now)
+                self.fleet.advance(self.now, self.now)
             self.cycle()
         return self
 
     def cycle(self):
         frozen = self.fleet.freeze(self.now, self.now)
         findings = frozen.findings or analyse(frozen.snapshot)
-        self.alerts += self.fleet.conclude(frozen, findings, self.now)
+        self.fleet.conclude(frozen, findings, self.now)
+        self.alerts += self.fleet.take_alerts()
         self.reports.append(self.report)
         assert_finite(self.report)
 
@@ -74,7 +76,11 @@ class Plant:
 
     @property
     def told(self):
-        return [(alert.kind, alert.subsystem, alert.status) for alert in self.alerts]
+        return [
+            (alert.kind, alert.subsystem, alert.status)
+            for alert in self.alerts
+            if alert.change != "worsened"
+        ]
 
 
 class ForestPlant(Plant):

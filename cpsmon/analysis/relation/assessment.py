@@ -6,11 +6,11 @@ import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, at_most
 from cpsmon.analysis.data.pool import Pool
-from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, Assessment, Levels
+from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, Assessment, Extent, Levels
 from cpsmon.analysis.explain.involvement import involved_features
 from cpsmon.analysis.explain.regions import departing_regions
 from cpsmon.analysis.relation.inputs import Inputs
-from cpsmon.analysis.relation.peer_check import PeerCheck, Split
+from cpsmon.analysis.relation.peer_check import Look, PeerCheck, Split
 
 _MOST_PEER_ROWS = 10_000
 _MOST_EXPLANATIONS = 50  # a cycle; those not yet alerted come first
@@ -44,7 +44,25 @@ def assess(
             )
             regions = departing_regions(pool, look.expectation, own, peers, target)
             found = replace(
-                found, features=tuple(features), swaps=tuple(swaps), regions=tuple(regions)
+                found,
+                features=tuple(features),
+                swaps=tuple(swaps),
+                regions=tuple(regions),
+                extent=_extent(pool, look, index),
             )
         assessments.append(found)
     return assessments, split
+
+
+def _extent(pool: Pool, look: Look, subsystem: int) -> Extent:
+    """The onset is where the sum of the departure less half its size, taken backwards, peaks."""
+    window, measure = pool.windows[subsystem], int(look.contrast.score[subsystem].argmax())
+    size = look.contrast.value[subsystem, measure]
+    surplus = np.sign(size) * (look.departures.rows[window, measure][::-1] - size / 2)
+    since = slice(window.stop - 1 - int(np.cumsum(surplus).argmax()), window.stop)
+    interval = float(np.median(np.diff(pool.time[window])))
+    extent = Extent(float(pool.time[since.start]), since.stop - since.start, interval)
+    if pool.quantity is None:
+        return extent
+    expected = float(look.expectation.expected[since].mean())
+    return replace(extent, observed=float(pool.quantity[since].mean()), expected=expected)

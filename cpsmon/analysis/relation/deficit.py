@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats
-from cpsmon.analysis.evidence import Evidence
+from cpsmon.analysis.evidence import Measurement
 from cpsmon.analysis.relation.statistics import robust_spread
 
 _SMALLEST_DEFICIT = 0.05
@@ -19,7 +19,7 @@ def band(means: Floats) -> tuple[float, float]:
     return float(np.median(means)), max(_SMALLEST_DEFICIT, _SPREADS * float(robust_spread(means)))
 
 
-def corroborated(deficit: Evidence, peer_check: Sequence[Evidence]) -> Evidence:
+def corroborated(deficit: Measurement, peer_check: Sequence[Measurement]) -> Measurement:
     """The deficit, scored no higher than the peer check can bear out.
 
     Trees are unstable: now and then a healthy one splits differently at the root, and its boxes
@@ -29,9 +29,9 @@ def corroborated(deficit: Evidence, peer_check: Sequence[Evidence]) -> Evidence:
     return replace(deficit, score=min(deficit.score, support / _CORROBORATION))
 
 
-def deficits(means: Floats, reference: Bools) -> list[Evidence]:
+def deficits(means: Floats, reference: Bools) -> list[Measurement]:
     median, limit = band(means[reference])
     return [
-        Evidence("consistency", deficit, limit, max(deficit, 0) / limit)
+        Measurement("consistency", deficit, limit, max(deficit, 0) / limit)
         for deficit in (median - means).tolist()
     ]

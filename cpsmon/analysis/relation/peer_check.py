@@ -12,7 +12,7 @@ import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
 from cpsmon.analysis.data.pool import Pool
-from cpsmon.analysis.evidence import Evidence
+from cpsmon.analysis.evidence import Measurement
 from cpsmon.analysis.relation.camps import (
     err_alike,
     far_beyond_a_camp,
@@ -88,7 +88,7 @@ class PeerCheck:
                         return one_sided, found
         return look, split
 
-    def evidence(self, look: Look, subsystem: int) -> list[Evidence]:
+    def evidence(self, look: Look, subsystem: int) -> list[Measurement]:
         """The loss and the strongest residual; nothing if there are too few rows to compare."""
         found = look.contrast
         classes = self._pool.data.schema.classes
@@ -98,7 +98,7 @@ class PeerCheck:
             None if self._pool.quantity is not None else classes[residual - 1 + (len(classes) == 2)]
         )
         return [
-            Evidence(
+            Measurement(
                 "residual" if column else "loss",
                 float(found.value[subsystem, column]),
                 float(found.limit[subsystem, column]),

@@ -11,7 +11,7 @@ from cpsmon.analysis.rules.rule_sets import (
     decisions,
     describe,
     legible,
-    short_number,
+    tell_apart,
 )
 
 _MOST_RULES = 5
@@ -62,7 +62,7 @@ def outcome(
     'where sun > 400: power averages 4.7 over 90 rows, peers 5'
     """
     if decision is None:
-        mine, theirs = _tell_apart(own, own if peers is None else peers)
+        mine, theirs = tell_apart(own, own if peers is None else peers)
         told = f"{target} averages {mine} over {rows} rows"
     else:
         name = (
@@ -74,10 +74,3 @@ def outcome(
     place = "throughout" if where == "always" else f"where {where}"
     compared = "no peer has been there" if peers is None else f"peers {theirs}"
     return Outcome(where, rows, decision, own, peers, f"{place}: {told}, {compared}")
-
-
-def _tell_apart(first: float, second: float) -> tuple[str, str]:
-    """Two numbers, with enough digits to show how they differ."""
-    size, gap = max(abs(first), abs(second)), abs(first - second)
-    digits = int(np.clip(np.log10(size / gap) + 2, 3, 8)) if gap else 3
-    return short_number(first, digits), short_number(second, digits)

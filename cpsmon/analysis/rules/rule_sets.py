@@ -1,5 +1,6 @@
 """Rule sets: mutually exclusive rules, each a conjunction of conditions and one decision."""
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -217,3 +218,10 @@ def _condition_as_list(condition: Condition) -> list[Any]:
     feature, test, value, or_missing = condition
     flags = ["or_missing"] if or_missing else []
     return [feature, test, list(value) if isinstance(value, tuple) else value, *flags]
+
+
+def tell_apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with enough digits to show how they differ."""
+    size, gap = max(abs(first), abs(second)), abs(first - second)
+    digits = min(max(int(math.log10(size / gap)) + 2, 3), 8) if gap else 3
+    return short_number(first, digits), short_number(second, digits)

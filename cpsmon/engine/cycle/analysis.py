@@ -13,16 +13,17 @@ from cpsmon.analysis.coalitions.formation import NOISE_FLOOR, form_coalitions
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints, at_most, usual_range
 from cpsmon.analysis.data.leaks import leaking_features
 from cpsmon.analysis.data.pool import Pool
-from cpsmon.analysis.evidence import LEVELS, Assessment, Evidence
+from cpsmon.analysis.evidence import LEVELS, Assessment, Measurement
 from cpsmon.analysis.relation.activity import activity
 from cpsmon.analysis.relation.assessment import assess
 from cpsmon.analysis.relation.deficit import band, corroborated, deficits
-from cpsmon.analysis.relation.sensors import sensor_faults
+from cpsmon.analysis.relation.near_copies import near_copies
 from cpsmon.analysis.rules.consistency import all_pairs
 from cpsmon.analysis.rules.core_spaces import CoreSpaces
 from cpsmon.engine.cycle import tasks
 from cpsmon.engine.cycle.pooling import pool_windows
-from cpsmon.engine.cycle.snapshot import Findings, Snapshot, SubsystemFindings
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot, SubsystemFindings, without_windows
+from cpsmon.engine.cycle.target_choice import choose_target
 from cpsmon.engine.predictions.predictor import Predictor
 from cpsmon.engine.report import Band, Target
 
@@ -44,29 +45,36 @@ def analyse(
     """
     config, usual_sizes = snapshot.config, snapshot.usual_sizes
     if not snapshot.windows:
-        return Findings(target=Target(config.target), edges=snapshot.edges, usual_sizes=usual_sizes)
-    pooled = pool_windows(snapshot)
+        return without_windows(snapshot)
+    windows = list(snapshot.windows.values())
+    target = config.target or choose_target(windows, snapshot.candidates, snapshot.last_target)
+    if target is None:
+        return Findings(target=Target(None))
+    if target != snapshot.last_target:
+        snapshot = replace(snapshot, edges=None)
+    pooled = pool_windows(snapshot, target)
     findings = Findings(
-        target=Target(config.target, "class" if pooled.edges is None else "number"),
+        target=Target(target, "class" if pooled.edges is None else "number"),
         edges=pooled.edges,
         usual_sizes=usual_sizes,
         warnings=tuple(pooled.warnings),
         crowded_features=pooled.crowded_features,
     )
     if pooled.pool is None:
-        lacking = "a feature to learn from" if pooled.names else f"usable values of {config.target}"
+        lacking = "a feature to learn from" if pooled.names else f"usable values of {target}"
         return replace(findings, obstacle=f"the windows lack {lacking}")
-    cycle = _Cycle(snapshot, pooled.names, pooled.pool, executor or tasks.InlineExecutor())
+    cycle = _Cycle(snapshot, target, pooled.names, pooled.pool, executor or tasks.InlineExecutor())
     findings = cycle.with_evidence(findings)
     return cycle.with_ensemble(findings) if ensemble else findings
 
 
 class _Cycle:
     def __init__(
-        self, snapshot: Snapshot, names: list[str], pool: Pool, executor: Executor
+        self, snapshot: Snapshot, target: str, names: list[str], pool: Pool, executor: Executor
     ) -> None:
         self._snapshot, self._names, self._pool, self._executor = snapshot, names, pool, executor
         self._config, self._seed = snapshot.config, snapshot.seed
+        self._target = target
         self._levels = LEVELS[self._config.sensitivity]
         self._voters = self._among(frozenset(names) - snapshot.muted)
 
@@ -74,23 +82,30 @@ class _Cycle:
         pool, names, schema = self._pool, self._names, self._pool.data.schema
         trusted = _or_all(self._voters)
         sample = self._part(at_most(np.flatnonzero(trusted[pool.owner]), OBSERVATIONS, self._seed))
+        learner = self._config.learner
         learning = [
             self._executor.submit(
-                tasks.learn, list(map(self._part, windows)), sample, self._config, self._seed
+                tasks.learn,
+                list(map(self._part, windows)),
+                sample,
+                learner,
+                self._target,
+                self._seed,
             )
             for windows in _batches(pool.windows)
         ]
         # The peer check needs the whole pool, so it stays here while the trees grow elsewhere.
-        sensors = sensor_faults(pool, [self._snapshot.sensors.get(name, {}) for name in names])
+        sensors = [self._snapshot.sensors.get(name, {}) for name in names]
         stuck = np.array([[faults.get(f) == "stuck" for f in schema.names] for faults in sensors])
         varies = np.ptp(pool.data.y if pool.quantity is None else pool.quantity) > 0
         active = activity(pool, names, self._snapshot.usual_sizes)
         assessments, split = assess(
-            replace(pool, least_scale=active.least_scale),
-            self._voters & varies,
+            replace(self._without_near_copies(sample), least_scale=active.least_scale),
+            # A target that cpsmon chose is there for the trees. It says nothing of causes.
+            self._voters & varies & (self._config.target is not None),
             self._among(self._snapshot.drifting),
             stuck,
-            self._config.target,
+            self._target,
             self._levels,
             self._seed,
         )
@@ -104,9 +119,10 @@ class _Cycle:
         median, limit = band(means[trusted])
         assessments = list(map(_with_deficit, assessments, deficits(means, trusted)))
         leaks = [
-            f"{name!r} alone determines {self._config.target!r}, so the trees learn nothing else; "
+            f"{name!r} alone determines {self._target!r}, so the trees learn nothing else; "
             "list it under ignore if it is derived from the target"
             for name in leaking_features(sample.data)
+            if self._config.target
         ]
         return replace(
             findings,
@@ -118,7 +134,6 @@ class _Cycle:
                     consistency=round(float(means[i]), 6) if peers[i].any() else None,
                     assessment=assessments[i],
                     rules=rules[i],
-                    sensors=sensors[i],
                     idle=bool(active.idle[i]),
                 )
                 for i, name in enumerate(names)
@@ -132,7 +147,7 @@ class _Cycle:
             band=Band(median, max(0.0, median - limit)) if np.count_nonzero(trusted) > 2 else None,
             camp=self._named(np.flatnonzero(split.camp)) if split else (),
             split_score=split.score if split else 0.0,
-            obstacle=None if varies else f"{self._config.target} has had only one value so far",
+            obstacle=None if varies else f"{self._target} has had only one value so far",
             warnings=(*findings.warnings, *leaks),
         )
 
@@ -171,8 +186,19 @@ class _Cycle:
             findings,
             coalitions=(*map(self._named, coalitions), *alone),
             coalitions_cut=formed.cut,
-            predictor=Predictor(ensemble, self._config.target, findings.edges),
+            predictor=Predictor(ensemble, self._target, findings.edges),
         )
+
+    def _without_near_copies(self, sample: tasks.Part) -> Pool:
+        """The pool with the target's near-copies blanked, unless the user has listed them."""
+        pool = self._pool
+        if sample.quantity is None or self._config.features is not None:
+            return pool
+        names = [self._target, *pool.data.schema.names]
+        copies = near_copies(np.column_stack([sample.quantity, sample.data.x]), names)[0, 1:]
+        if not (copies := copies & pool.data.schema.numeric).any():
+            return pool
+        return replace(pool, data=replace(pool.data, x=np.where(copies, np.nan, pool.data.x)))
 
     def _consistency(self, spaces: tuple[CoreSpaces, ...], trusted: Bools) -> tuple[Ints, Floats]:
         """The peers that everyone is compared with, and each subsystem's consistency with them."""
@@ -198,7 +224,7 @@ class _Cycle:
         return tuple(self._names[index] for index in indices)
 
 
-def _with_deficit(assessment: Assessment, deficit: Evidence) -> Assessment:
+def _with_deficit(assessment: Assessment, deficit: Measurement) -> Assessment:
     if not assessment.evidence:
         return assessment
     evidence = (corroborated(deficit, assessment.evidence), *assessment.evidence)

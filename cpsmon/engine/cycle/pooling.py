@@ -3,7 +3,6 @@
 Every cycle decides afresh from the rows, so no first message fixes a column's type for good.
 """
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from cpsmon.analysis.data.values import natural_order
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, FleetConfig
 from cpsmon.engine.cycle.snapshot import Snapshot
 from cpsmon.engine.data.columns import Column
+from cpsmon.engine.data.signal_kinds import NAMED_AS_AN_ID
 from cpsmon.engine.data.table import Rows
 from cpsmon.errors import suggestion
 
@@ -25,7 +25,6 @@ _MOST_CATEGORIES_IN_A_MODEL = 32  # rarer ones count as missing
 _MOST_NUMBERS_AMONG_CATEGORIES = 10
 _STRAY_FIELD = 0.02  # a field in a smaller share of a window's rows is no feature
 _STRAY_FRACTIONS = 0.01  # a smaller share of them does not make classes a quantity
-_NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(?i:id|uid|seq|serial|ts|timestamp)$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -47,15 +46,15 @@ class _Table:
         return self.fields.get(name) or Column(np.full(len(self.time), np.nan))
 
 
-def pool_windows(snapshot: Snapshot) -> Pooled:
+def pool_windows(snapshot: Snapshot, name: str) -> Pooled:
     config = snapshot.config
-    tables = [_read(rows, config) for rows in snapshot.windows.values()]
+    tables = [_read(rows, name, config) for rows in snapshot.windows.values()]
     classes, edges, target = _target([table.target for table in tables], snapshot)
     owner = np.repeat(np.arange(len(tables)), [len(table.time) for table in tables])
     warnings: list[str] = []
     if edges is not None:
         target, codes = without_error_codes(target, owner)
-        warnings += [f"{config.target} = {code:g} is taken as an error code" for code in codes]
+        warnings += [f"{name} = {code:g} is taken as an error code" for code in codes]
     sizes = np.bincount(owner[~np.isnan(target)], minlength=len(tables))
     usable = sizes >= FEWEST_WINDOW_ROWS
     rows = ~np.isnan(target) & usable[owner]
@@ -81,16 +80,19 @@ def pool_windows(snapshot: Snapshot) -> Pooled:
     return Pooled(names, pool, edges, warnings, crowded)
 
 
-def _read(rows: Rows, config: FleetConfig) -> _Table:
+def _read(rows: Rows, target: str, config: FleetConfig) -> _Table:
     names = [
         name
         for name, count in rows.counts().items()
-        if count >= _STRAY_FIELD * len(rows) and name != config.target and name not in config.ignore
+        if count >= _STRAY_FIELD * len(rows) and name != target and name not in config.ignore
     ]
     if config.features is not None:
         names = [name for name in names if name in config.features]
-    target = rows.column(config.target, booleans_as_text=True)
-    return _Table(rows.time, target, {name: rows.column(name) for name in names})
+    return _Table(
+        rows.time,
+        rows.column(target, booleans_as_text=True),
+        {name: rows.column(name) for name in names},
+    )
 
 
 def _target(
@@ -99,8 +101,12 @@ def _target(
     """The classes, the bins' edges if it is a number, and each row's class or number."""
     numbers = np.concatenate([part.numbers for part in parts])
     present = numbers[~np.isnan(numbers)]
-    numeric = snapshot.config.target_type == "number"
-    if snapshot.config.target_type == "auto" and len(present) > sum(p.counts()[1] for p in parts):
+    numeric = snapshot.config.target_type == "number" or snapshot.config.target is None
+    if (
+        not numeric
+        and snapshot.config.target_type == "auto"
+        and len(present) > sum(p.counts()[1] for p in parts)
+    ):
         # Once a number, always: a night of zeros does not turn a yield into classes.
         few = len(np.unique(present)) <= _MOST_WHOLE_NUMBER_CLASSES
         whole = np.mean(present % 1 > 0) < _STRAY_FRACTIONS
@@ -132,6 +138,8 @@ def _features(
             flaw = f"it has more than {snapshot.limits.categories} categories"
         elif config.features is None and (flaw := _bookkeeping(name, parts, labels, len(tables))):
             flaw += "; list it under ignore to end this warning, or under features to use it"
+        if flaw and config.target is None and name not in crowded:
+            continue  # the report's notes on the signals say how such a field is treated
         if flaw:
             warnings.append(f"{name!r} is not learned from: {flaw}")
         else:
@@ -165,7 +173,7 @@ def _bookkeeping(
         rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
         if rising > len(steps) / 5 and falling <= rising / 100:
             return "it only rises, like a counter or a time"
-        if _NAMED_AS_AN_ID.search(name) and np.count_nonzero(steps) > len(steps) / 2:
+        if NAMED_AS_AN_ID.search(name) and np.count_nonzero(steps) > len(steps) / 2:
             return "it is named like an id or a time"
         one_each = not steps.any() and len(np.unique(np.concatenate(series))) == len(series)
     return "it only tells the subsystems apart" if one_each and len(parts) > 2 else None

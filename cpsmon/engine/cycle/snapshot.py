@@ -18,6 +18,8 @@ class Snapshot:
     config: FleetConfig
     limits: Limits
     windows: dict[str, Rows]
+    last_target: str | None  # the one that `edges` belong to
+    candidates: tuple[str, ...]  # for the target, if the configuration names none
     edges: tuple[float, ...] | None
     usual_sizes: UsualSizes
     muted: frozenset[str]  # assessed, but nobody's peer
@@ -32,7 +34,6 @@ class SubsystemFindings:
     consistency: float | None
     assessment: Assessment
     rules: tuple[Outcome, ...]
-    sensors: dict[str, SensorFault]
     idle: bool
 
 
@@ -53,3 +54,10 @@ class Findings:
     obstacle: str | None = None  # why these windows allow no verdict
     warnings: tuple[str, ...] = ()
     crowded_features: frozenset[str] = frozenset()  # refused for their number of categories
+
+
+def without_windows(snapshot: Snapshot) -> Findings:
+    """The findings of a cycle that has no rows: what earlier cycles learned stays."""
+    target = snapshot.config.target or snapshot.last_target
+    edges = snapshot.edges if target == snapshot.last_target else None
+    return Findings(target=Target(target), edges=edges, usual_sizes=snapshot.usual_sizes)

@@ -17,7 +17,6 @@ from cpsmon.analysis.rules.consistency import Peers
 from cpsmon.analysis.rules.core_spaces import CoreSpaces, Observations
 from cpsmon.analysis.rules.learners import LEARNERS
 from cpsmon.analysis.rules.outcomes import rule_outcomes
-from cpsmon.config.fleet import FleetConfig
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -46,18 +45,18 @@ class Part:
 
 
 def learn(
-    windows: Sequence[Part], sample: Part, config: FleetConfig, seed: int
+    windows: Sequence[Part], sample: Part, learner: str, target: str, seed: int
 ) -> list[tuple[CoreSpaces, tuple[Outcome, ...]]]:
     """For each window, a tree's core spaces within `sample`, and its widest rules."""
     observations = Observations(sample.data.without_spikes())
     outcome = sample.data.y if sample.quantity is None else sample.quantity
     results = []
     for own in windows:
-        rule_set = LEARNERS[config.learner](own.data, seed)
+        rule_set = LEARNERS[learner](own.data, seed)
         covering = observations.cover(rule_set)
         peers = sample.owner != own.owner[0]
         rules = rule_outcomes(
-            rule_set, own.data, own.quantity, covering[peers], outcome[peers], config.target
+            rule_set, own.data, own.quantity, covering[peers], outcome[peers], target
         )
         results.append((observations.core_spaces(rule_set, covering), rules))
     return results

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_ROWS_TO_BELONG = 36
+
 
 @dataclass(frozen=True)
 class Presence:
@@ -16,8 +18,16 @@ class Presence:
     def warm(self) -> bool:
         return self.rows >= self.warm_rows
 
+    @property
+    def belongs(self) -> bool:
+        """A stray name that sent a few rows was never part of the fleet."""
+        return self.rows_seen >= min(self.warm_rows, _ROWS_TO_BELONG)
+
 
 @dataclass(frozen=True)
 class Attendance:
+    time: float
     subsystems: dict[str, Presence]
     no_data_for: float | None  # None unless the whole fleet is silent
+    target: str | None
+    fields: tuple[str, ...]  # of some rows that lacked the target

@@ -1,9 +1,10 @@
 """A fleet's subsystems, their windows, and whether each is still heard from.
 
-Invariant: `journal` lists every change to the windows since it was last taken, for the store.
+Invariant: `evicted` gains the id of every row that leaves a window.
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import median
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from cpsmon.engine.data.window import Window
 
 _SHORTEST_SILENCE = 30.0
 _SHORTEST_NO_DATA = 300.0
+
+_in_order = lru_cache(maxsize=20_000)(natural_order)
 
 
 class StoredRow(NamedTuple):
@@ -34,7 +37,7 @@ class Journal:
 
     last_id: int = 0
     added: list[tuple[int, str, str, int, float, float, bytes]] = field(default_factory=list)
-    evicted: list[int] = field(default_factory=list)
+    evicted: list[int] = field(default_factory=list)  # rows that the store can let go of
 
     def clear(self) -> None:
         self.added.clear()
@@ -42,28 +45,49 @@ class Journal:
 
 
 class Subsystem:
-    __slots__ = ("pauses", "rows_seen", "targets", "window")
+    """Rows without the target have a window of their own, where they displace none that has it."""
 
-    def __init__(self, window: Window, now: float) -> None:
-        self.window, self.pauses, self.rows_seen = window, Pauses(now), 0
-        self.targets = TargetFlow()
+    __slots__ = ("pauses", "rows_seen", "targets", "unlabelled", "window")
+
+    def __init__(self, window: Window, unlabelled: Window, now: float) -> None:
+        self.window, self.unlabelled = window, unlabelled
+        self.pauses, self.targets, self.rows_seen = Pauses(now), TargetFlow(), 0
+
+    def clear(self) -> None:
+        self.window.clear()
+        self.unlabelled.clear()
 
 
 class Subsystems:
-    def __init__(self, config: FleetConfig, journal: Journal, now: float) -> None:
+    def __init__(self, config: FleetConfig, now: float) -> None:
         self.config = config
         self.by_name: dict[str, Subsystem] = {}
-        self._journal = journal
+        self.evicted: list[int] = []
         self._heard = self._listening_since = now
         self._patience = float("inf")  # the fleet's as a whole
         self._overdue: set[str] = set()
 
     def enrol(self, name: str, now: float) -> Subsystem:
-        self.by_name[name] = Subsystem(Window(self.config.window, self._journal.evicted), now)
+        self.by_name[name] = Subsystem(*self._windows(), now)
         return self.by_name[name]
 
     def remove(self, name: str) -> None:
-        self.by_name.pop(name).window.clear()
+        self.by_name.pop(name).clear()
+
+    def configure(self, config: FleetConfig) -> None:
+        self.config = config
+        for subsystem in self.by_name.values():
+            subsystem.window.resize(config.window)
+            subsystem.unlabelled.resize(config.window)
+
+    def renew_windows(self) -> None:
+        """Empty windows, for rows that are about to be put back."""
+        for subsystem in self.by_name.values():
+            subsystem.window, subsystem.unlabelled = self._windows()
+            subsystem.targets = TargetFlow()
+
+    def _windows(self) -> tuple[Window, Window]:
+        return Window(self.config.window, self.evicted), Window(self.config.window, self.evicted)
 
     def hear(self, subsystem: Subsystem, now: float) -> None:
         if now - self._heard > self._patience:  # the first one back must not make the rest late
@@ -100,7 +124,7 @@ class Subsystems:
         newest = max((s.pauses.heard for s in self.by_name.values()), default=float("-inf"))
 
         present = {}
-        for name in sorted(self.by_name, key=natural_order):
+        for name in sorted(self.by_name, key=_in_order):
             subsystem = self.by_name[name]
             heard, window = subsystem.pauses.heard, subsystem.window
             if heard < self._listening_since and name in silent_before:
@@ -126,4 +150,8 @@ class Subsystems:
         pause = now - max(newest, self._listening_since)
         no_data = pause > (fixed or max(_SHORTEST_NO_DATA, self._patience))
         no_data |= no_data_before and newest < self._listening_since
-        return Attendance(present, (now - newest if present else pause) if no_data else None)
+        no_data_for = (now - newest if present else pause) if no_data else None
+        fields = next(
+            (s.unlabelled.table.fields for s in self.by_name.values() if s.unlabelled), ()
+        )
+        return Attendance(now, present, no_data_for, self.config.target, fields)

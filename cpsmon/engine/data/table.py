@@ -10,7 +10,7 @@ from math import nan
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Floats
+from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.data.values import LARGEST_READING, reading
 from cpsmon.engine.data.columns import Column, Values
 
@@ -66,7 +66,12 @@ class Table:
         self._codes: dict[str, float] = {}
         self._width = len(HEADER)
         self._first = 0  # the rows before this one have been dropped, and await `_compact`
+        self._dropped = self._widest_row = 0
         self.length = 0
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(self._fields)
 
     def header(self, row: int, part: int = TIME) -> float:
         return self._cells[(self._first + row) * self._width + part]
@@ -86,16 +91,22 @@ class Table:
 
     def drop_first(self) -> None:
         self._first += 1
-        self.length -= 1
-        if self._first > 16 + self.length // 4:
-            self._compact()
+        self._note_a_drop()
 
-    def drop_last(self) -> None:
-        del self._cells[-self._width :]
-        self.length -= 1
+    def drop(self, row: int) -> None:
+        start = (self._first + row) * self._width
+        del self._cells[start : start + self._width]
+        self._note_a_drop()
 
     def rows(self) -> Rows:
-        return Rows(self._copy(), tuple(self._fields), tuple(self._codes))
+        return Rows(self._copy(), self.fields, tuple(self._codes))
+
+    def _note_a_drop(self) -> None:
+        self.length -= 1
+        self._dropped += 1
+        if self._dropped > 16 + self.length // 4:
+            self._compact()
+            self._dropped = 0
 
     def _cell(self, value: object) -> float:
         if value is None:
@@ -114,7 +125,8 @@ class Table:
         self._cells, self._first, self._width = array("d", cells.tobytes()), 0, cells.shape[1]
 
     def _widen(self, values: Values) -> None:
-        room = max(0, 2 * len(values) + _SPARE_FIELDS - len(self._fields))
+        self._widest_row = max(self._widest_row, len(values))
+        room = max(0, 2 * self._widest_row + _SPARE_FIELDS - len(self._fields))
         if new := [field for field in values if field not in self._fields][:room]:
             self._fields |= dict.fromkeys(new)
             self._replace(np.pad(self._copy(), ((0, 0), (0, len(new))), constant_values=nan))
@@ -122,7 +134,7 @@ class Table:
     def _compact(self) -> None:
         """Free the dropped rows, and the fields and texts that only they had."""
         cells = self._copy()
-        used = ~np.isnan(cells).all(axis=0)
+        used: Bools = np.asarray(~np.isnan(cells).all(axis=0))
         used[: len(HEADER)] = True
         kept = zip(self._fields, used[len(HEADER) :], strict=True)
         self._fields = {field: None for field, is_used in kept if is_used}

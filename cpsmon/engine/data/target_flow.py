@@ -1,4 +1,4 @@
-"""Whether a subsystem's rows still bring their target. Those that do not reach no window."""
+"""Whether a subsystem's rows still bring their target."""
 
 from cpsmon.analysis.evidence import SHORTEST_RUN
 

@@ -76,6 +76,15 @@ class Window:
         if self._span:
             self._trim_to_span()
 
+    def remove(self, digest: int) -> None:
+        """Take out the newest row with this digest, if it is among the last few."""
+        for row in range(len(self))[: -_MOST_TIES_SEARCHED - 1 : -1]:
+            if self.table.header(row, DIGEST) == digest:
+                self._evict(row)
+                self._newest = self.table.header(len(self) - 1) if self else _NEVER
+                self._end = min(self._end, self._newest)
+                return
+
     def clear(self) -> None:
         while self:
             self._evict_oldest()
@@ -95,8 +104,7 @@ class Window:
         if self._is_set_right(time, self._end):
             self._end = time
         if full and self._is_set_right(time, self._newest):
-            self._evicted.append(int(table.header(rows[-1], ID)))
-            table.drop_last()
+            self._evict(rows[-1])
         elif (full and place == 0) or time <= self._end - self._span:
             raise Rejected("late", "the row is older than all that its window still holds")
         return min(place, len(self))
@@ -120,6 +128,10 @@ class Window:
         while self and time_of(0) <= self._end - self._span:
             self._evict_oldest()
             self._overflowed = True
+
+    def _evict(self, row: int) -> None:
+        self._evicted.append(int(self.table.header(row, ID)))
+        self.table.drop(row)
 
     def _evict_oldest(self) -> None:
         self._evicted.append(int(self.table.header(0, ID)))

@@ -3,11 +3,20 @@
 Looking at the same rows again is no new evidence, so every step is counted in rows, not cycles.
 """
 
+from dataclasses import dataclass
+from typing import Literal
+
 from cpsmon.analysis.evidence import Levels
-from cpsmon.engine.state import Verdict
 
 _ROWS_TO_CONFIRM = 0.1  # of a window
 _ROWS_TO_RESOLVE = 0.5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: Literal["ok", "suspect", "drifting"] = "ok"
+    # The count of labelled rows when the score began to lean, or when a drifter last calmed down.
+    since: int | None = None
 
 
 def next_verdict(

@@ -9,10 +9,23 @@ import numpy as np
 
 from cpsmon.analysis.data.bins import bin_of
 from cpsmon.engine.data.columns import Column, Values, encode_rows
-from cpsmon.engine.state import Tally
 
 if TYPE_CHECKING:
     from cpsmon.analysis.coalitions.ensemble import Ensemble, Votes
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums over predicted rows whose targets are known."""
+
+    rows: float = 0
+    hits: float = 0
+    sole_hits: float = 0
+    decisions: float = 0
+    error: float = 0
+
+    def plus(self, newer: "Tally", fade: float = 1.0) -> "Tally":
+        return Tally(*(fade * getattr(self, name) + value for name, value in vars(newer).items()))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,8 @@ import numpy as np
 import orjson
 
 from cpsmon.engine.data.columns import Values
-from cpsmon.engine.predictions.predictor import Prediction, Predictor
+from cpsmon.engine.predictions.predictor import Prediction, Predictor, Tally
 from cpsmon.engine.report import iso_time
-from cpsmon.engine.state import Tally
 
 TIE = "(tie)"  # the name under which a set of several decisions is counted
 

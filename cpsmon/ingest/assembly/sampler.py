@@ -48,7 +48,7 @@ class Sampler:
     def __init__(
         self,
         sample: Literal["change", "target"] | float,
-        target: str,
+        target: str | None,
         ages: Ages,
         limits: Limits,
         state: State,

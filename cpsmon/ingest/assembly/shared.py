@@ -14,12 +14,12 @@ _JUST_BEFORE = Ages({"default": SETTLE}, changes_only=False)
 
 
 class SharedFields:
-    def __init__(self, target: str, ages: Ages, limits: Limits, state: State) -> None:
+    def __init__(self, target: str | None, ages: Ages, limits: Limits, state: State) -> None:
         self._target, self._ages, self._limits, self._state = target, ages, limits, state
         self._history = state.claim("shared", History).get("fields", History())
 
     def add(self, update: Row, now: float) -> Iterator[Rejected]:
-        update.values.pop(self._target, None)  # each subsystem has its own
+        update.values.pop(self._target or "", None)  # each subsystem has its own
         self._state.put("shared", "fields", self._history)
         if not self._history.add(update, now, _DEPTH, self._limits.features):
             yield Rejected("too_many_features", f"limits.features is {self._limits.features}")

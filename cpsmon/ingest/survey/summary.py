@@ -99,16 +99,17 @@ def _outcome(result: Row | Rejected) -> str:
     return f"{'completed ' * result.completed}row of {result.subsystem} at {time}: {values}"
 
 
-def _totals(messages: int, results: list[Row | Rejected], target: str) -> Iterable[str]:
+def _totals(messages: int, results: list[Row | Rejected], target: str | None) -> Iterable[str]:
     rows = [result for result in results if isinstance(result, Row)]
-    labelled = sum(label(row.values.get(target)) is not None for row in rows)
+    labelled = sum(label(row.values.get(target or "")) is not None for row in rows)
     reasons = Counter(result.reason for result in results if isinstance(result, Rejected))
     rejected = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
     yield ""
+    with_target = f", of which {labelled:,} with a target" if target else ""
     yield (
-        f"Messages: {messages:,}. Rows: {sum(not row.completed for row in rows):,}, "
-        f"of which {labelled:,} with a target. Rejected: {rejected or 'none'}."
+        f"Messages: {messages:,}. Rows: {sum(not row.completed for row in rows):,}{with_target}. "
+        f"Rejected: {rejected or 'none'}."
     )
-    if rows and not labelled:
+    if target and rows and not labelled:
         hint = suggestion(target, {name for row in rows for name in row.values})
         yield printable(f"No row has the target {target!r}{hint or '.'}")

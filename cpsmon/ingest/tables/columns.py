@@ -20,7 +20,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 @dataclass(frozen=True)
 class Roles:
-    target: str
+    target: str | None
     subsystem: str | None = None
     time: str | None = None
     features: tuple[str, ...] | None = None
@@ -28,6 +28,12 @@ class Roles:
     categorical: tuple[str, ...] = ()
     # Names that come from a configuration, which may describe more than one file holds.
     optional: frozenset[str] = frozenset()
+    watch: tuple[str, ...] = ()  # names, without any globs
+
+    @property
+    def landmark(self) -> str | None:
+        """A column by which the header is recognised."""
+        return self.target or self.subsystem or self.time
 
     def features_among(self, columns: Iterable[str]) -> list[str]:
         others = {self.target, self.subsystem, self.time, *self.ignore}
@@ -47,8 +53,8 @@ def read_columns(
             "the target, the subsystem and the time need a column each, "
             "and the target cannot be a feature or ignored"
         )
-    table = read_table(path, options, roles.target)
-    for name in (*single, *(roles.features or ()), *roles.ignore, *roles.categorical):
+    table = read_table(path, options, roles.landmark)
+    for name in (*single, *(roles.features or ()), *roles.ignore, *roles.categorical, *roles.watch):
         if name not in roles.optional:
             table.require(name)
         elif not table.adopt(name):
@@ -56,8 +62,9 @@ def read_columns(
     for name in spellings:
         table.adopt(name)
     features = roles.features_among(table.columns)
-    if not features:
-        raise InputError(f"{path} has no column left to learn from")
+    if not (features or roles.target):
+        raise InputError(f"{path} has no column of readings")
+    features += [name for name in roles.watch if name in table.columns and name not in features]
     _skip_total(table)
     _read_readings(table, roles, features, options.decimal)
     if roles.subsystem is not None:
@@ -65,26 +72,31 @@ def read_columns(
         _keep_where_present(table, roles.subsystem, names)
     if roles.time is not None:
         _keep_where_present(table, roles.time, read_times(table, roles.time, options))
-    unify_spellings(table, [roles.target, *features])
+    unify_spellings(table, [*filter(None, [roles.target]), *features])
     warn_of_text(table, [name for name in features if name not in roles.categorical])
-    if all(cell is None for cell in table.columns[roles.target]):
+    if roles.target and all(cell is None for cell in table.columns[roles.target]):
         _log.warning("%s: no row has a value for the target %r", path, roles.target)
     return table
 
 
 def _read_readings(table: Table, roles: Roles, features: list[str], decimal: str | None) -> None:
     as_written = {name: table.columns.pop(name) for name in (roles.subsystem, roles.time) if name}
-    read_numbers(table, decimal, {roles.target, *features})
+    read_numbers(table, decimal, {roles.target or "", *features})
     table.columns |= as_written
     # A row of units, or the header again where two files were joined, has words for all numbers.
     texts = numeric_columns(table, features)
+    titled = roles.landmark or next(iter(texts), None)
     worded = [
         row
         for row in {row for rows in texts.values() for row in rows}
         if all(type(table.columns[name][row]) is not float for name in texts)
-        and (row == 0 or table.columns[roles.target][row] == roles.target)
+        and (row == 0 or (titled and table.columns[titled][row] == titled))
     ]
-    table.skip(worded if len(texts) > 1 else (), "of titles or units")
+    # One word among one column's numbers may be a failed reading, unless it names no subsystem.
+    if len(texts) < 2:
+        names = as_written.get(roles.subsystem or roles.time or "")
+        worded = [row for row in worded if names and names[row] in ("", None, *as_written)]
+    table.skip(worded, "of titles or units")
 
 
 def _skip_total(table: Table) -> None:

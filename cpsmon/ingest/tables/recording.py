@@ -27,7 +27,7 @@ class Recording:
     rows: Sequence[Row]  # in replay order
     timed: bool
     # These are the names in `Row.values`; the time is not among the values.
-    target: str
+    target: str | None
     time: str | None
     features: tuple[str, ...] | None
     ignore: tuple[str, ...]
@@ -54,18 +54,22 @@ def read_recording(
         )
         rows += map(Row, names, times, values)
     _warn_of_lookalikes(rows)
-    order = _by_time if roles.time else _by_position
+    timed = roles.time is not None
     if split is not None:
-        rows = _dealt(order(rows), roles.target, split)
+        rows = _dealt(in_replay_order(rows, timed), roles.target, split)
     return Recording(
-        order(rows),
-        roles.time is not None,
+        in_replay_order(rows, timed),
+        timed,
         roles.target,
         roles.time,
         roles.features,
         roles.ignore,
         roles.categorical,
     )
+
+
+def in_replay_order(rows: list[Row], timed: bool) -> list[Row]:
+    return _by_time(rows) if timed else _by_position(rows)
 
 
 def _check_stems(paths: Sequence[Path]) -> None:
@@ -118,13 +122,13 @@ def _by_time(rows: list[Row]) -> list[Row]:
     return ordered
 
 
-def _dealt(rows: list[Row], target: str, hands: int) -> list[Row]:
+def _dealt(rows: list[Row], target: str | None, hands: int) -> list[Row]:
     """Rows sorted by target and dealt like cards, which stratifies classes and numbers alike."""
     if not 1 <= hands <= len(rows):
         raise InputError(f"--split must be from 1 to the number of rows, which is {len(rows):,}")
 
     def stratum(index: int) -> tuple[str, float]:
-        value = rows[index].values[target]
+        value = rows[index].values[target] if target else ""
         return ("", value) if isinstance(value, float) else (str(value), 0)
 
     dealt = list(rows)

@@ -15,9 +15,13 @@ class Episode:
 def episodes(alerts: Iterable[Alert]) -> list[Episode]:
     """Of one fleet, oldest first. A resolution whose alert has left the history is dropped."""
     found: list[Episode] = []
-    firing: dict[tuple[str, str | None], Episode] = {}
+    firing: dict[tuple[str, str | None, str | None], Episode] = {}
     for alert in alerts:
-        key = alert.kind, alert.subsystem
+        key = alert.kind, alert.subsystem, alert.incident
+        if key not in firing and (*key[:2], None) in firing:  # it fired in a store of format 1
+            key = (*key[:2], None)
+        if alert.status == "firing" and key in firing:
+            continue  # it has worsened
         if alert.status == "firing":
             firing[key] = Episode(alert)
             found.append(firing[key])

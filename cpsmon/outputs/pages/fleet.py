@@ -46,7 +46,7 @@ class FleetPage:
     @cached_property
     def odd(self) -> list[str]:
         """Those with a line of their own in a chart: the odd ones now, then earlier drifters."""
-        now = [name for name, part in self.subsystems.items() if part.explanation]
+        now = [name for name, part in self.subsystems.items() if part.explanation or part.incidents]
         earlier = [
             episode.fired.subsystem
             for episode in reversed(self.episodes)

@@ -12,13 +12,23 @@ from cpsmon.analysis.evidence import Levels
 from cpsmon.engine.report import Alert, AlertKind, Report, State, SubsystemReport
 from cpsmon.outputs.views import FleetView
 
-WORST_FIRST: tuple[State, ...] = ("drifting", "suspect", "silent", "warming_up", "ok")
+WORST_FIRST: tuple[State, ...] = (
+    "stopped",
+    "drifting",
+    "suspect",
+    "silent",
+    "unknown",
+    "warming_up",
+    "ok",
+    "excluded",
+)
 
-_KINDS: tuple[AlertKind, ...] = ("no_data", "split", "drift", "sensor", "silent")
+_KINDS: tuple[AlertKind, ...] = ("no_data", "split", "stopped", "drift", "sensor", "silent")
 _MOST_NAMES = 3
 _SAID: dict[str, tuple[str, str]] = {  # of one subsystem, and of several
     "drift": ("is drifting", "are drifting"),
     "sensor": ("has a faulty sensor", "have faulty sensors"),
+    "stopped": ("has had a stop", "have had stops"),
     "silent": ("is silent", "are silent"),
     "suspect": ("is suspect", "are suspect"),
 }
@@ -65,11 +75,13 @@ def headline(report: Report) -> Headline:
     if firing := firing_of(report):
         kinds = dict.fromkeys(alert.kind for alert in firing)
         first, *others = (
-            _about(k, [a.subsystem or "" for a in firing if a.kind == k]) for k in kinds
+            _about(k, list({n for a in firing if a.kind == k for n in a.subsystems})) for k in kinds
         )
         return Headline("alert", first, " ".join(f"{other}." for other in others))
     if drifting := [name for name, part in parts.items() if part.state == "drifting"]:
         return Headline("suspect", _about("drift", drifting), "No alert fires during a mute.")
+    if stopped := [name for name, part in parts.items() if part.state == "stopped"]:
+        return Headline("suspect", _about("stopped", stopped), "No alert fires during a mute.")
     if suspects := [name for name, part in parts.items() if part.state == "suspect"]:
         return Headline("suspect", _about("suspect", suspects), "More rows will settle it.")
     alike = sum(part.state == "ok" and part.score is not None for part in parts.values())

@@ -66,6 +66,16 @@ def make_app(
     def report(name: str) -> Response:
         return json_response(view_of(name).report)
 
+    @app.get("/api/v1/fleets/<name>/incidents")
+    def incidents(name: str) -> Response:
+        view_of(name)
+        return json_response(watched.incidents(name))
+
+    @app.get("/api/v1/fleets/<name>/ranking")
+    def ranking(name: str) -> Response:
+        view_of(name)
+        return json_response(watched.ranking(name))
+
     @app.post("/api/v1/fleets/<name>/predict")
     def predict(name: str) -> Response:
         view_of(name)

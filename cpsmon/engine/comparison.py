@@ -1,0 +1,145 @@
+"""The work of every tick: rows become one array, which each detector of ticks is then shown.
+
+To add a detector, write a `TickDetector` and give it a field in `Detectors`.
+
+Invariant: `ComparisonState`, with the rows that wait for their tick, is all that there is to keep.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cpsmon.analysis.data.values import natural_order
+from cpsmon.analysis.peers.arrays import rearranged
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.config.limits import Limits
+from cpsmon.engine.data.panel import Latest, Layout, Panel, Signals, Tick, is_needed, new_signals
+from cpsmon.engine.data.signal_roles import Roles
+from cpsmon.engine.data.ticks import Cadence, TickCutter, Waiting
+from cpsmon.engine.detectors.base import TickDetector
+from cpsmon.engine.detectors.same_time import SameTime
+from cpsmon.engine.detectors.sensors import Sensors
+from cpsmon.engine.detectors.stops import Stops
+from cpsmon.engine.ranking import Ledger
+
+
+@dataclass
+class Detectors:
+    stops: Stops = field(default_factory=Stops)
+    same_time: SameTime = field(default_factory=SameTime)
+    sensors: Sensors = field(default_factory=Sensors)
+
+    def all(self) -> list[TickDetector]:
+        return list(vars(self).values())
+
+
+@dataclass
+class ComparisonState:
+    layout: Layout = field(default_factory=Layout)
+    watched: list[str] = field(default_factory=list)  # by the configuration that it was made under
+    cadence: Cadence = field(default_factory=Cadence)
+    signals: Signals = field(default_factory=Signals)
+    latest: Latest = field(default_factory=lambda: Latest.empty((0, 0)))
+    ledger: Ledger = field(default_factory=lambda: Ledger.empty((0, 0)))
+    detectors: Detectors = field(default_factory=Detectors)
+
+
+class Comparison:
+    def __init__(self, config: FleetConfig, limits: Limits, state: ComparisonState) -> None:
+        self.state, self.cutter = state, TickCutter(state.cadence)
+        self.configure(config, limits)
+
+    @property
+    def roles(self) -> Roles:
+        return self._panel.roles
+
+    def possible_targets(self) -> tuple[str, ...]:
+        """The signals that trees could learn, if the configuration names none."""
+        roles = self.roles
+        possible = roles.watched & ~(roles.counter | roles.angle | roles.shared)
+        names = self.state.layout.signals
+        return () if self._config.target else tuple(names[s] for s in np.flatnonzero(possible))
+
+    def configure(self, config: FleetConfig, limits: Limits) -> None:
+        """A signal that is watched no longer starts afresh, as a feature if it still is one."""
+        self._config, self._limits = config, limits
+        state, layout = self.state, self.state.layout
+        dropped = [name for name in state.watched if not _is_judged(name, config)]
+        signals = [name for name in layout.signals if is_needed(name, config)]
+        if dropped or len(signals) < len(layout.signals):
+            self._rearrange(layout.subsystems, signals, void=dropped)
+        self._settle()
+
+    def forget(self, name: str) -> None:
+        """If the subsystem sends again, it starts afresh."""
+        self.cutter.forget(name)
+        layout = self.state.layout
+        if name in layout.row:
+            self._rearrange([n for n in layout.subsystems if n != name], layout.signals)
+
+    def take(
+        self, rows: Sequence[Waiting], muted: Collection[str]
+    ) -> tuple[Tick | None, list[TickDetector]]:
+        """Judge one tick. Returns it, and the detectors that have news."""
+        state = self.state
+        # A missing reading is NaN throughout, and so is all that is computed from it.
+        with np.errstate(all="ignore"):
+            news = self._admit(rows)
+            if not state.layout.signals:
+                return None, news
+            tick = self._panel.tick(rows, state.cadence, muted)
+            news += [detector for detector in state.detectors.all() if detector.update(tick)]
+            turns = tick.idle.any() and state.detectors.stops.takes_turns()
+            state.ledger.add(tick, bool(turns))
+            # Often while little is known about the signals, and seldom after that.
+            if len(state.signals.unlearned) >= min(max(6, state.cadence.ticks // 16), 64):
+                if void := state.signals.learn(state.layout, self._config):
+                    self._rearrange(state.layout.subsystems, state.layout.signals, void=void)
+                    news = state.detectors.all()
+                self._settle()
+        return tick, news
+
+    def _admit(self, rows: Sequence[Waiting]) -> list[TickDetector]:
+        layout = self.state.layout
+        subsystems = {row.subsystem for row in rows} - layout.row.keys()
+        room = max(0, self._limits.features + 1 - len(layout.signals))
+        signals = new_signals(rows, layout, self._config)[:room]
+        if not (subsystems or signals):
+            return []
+        self._rearrange(
+            sorted([*layout.subsystems, *subsystems], key=natural_order),
+            [*layout.signals, *signals],
+        )
+        return self.state.detectors.all()
+
+    def _rearrange(
+        self,
+        subsystems: Iterable[str],
+        signals: Iterable[str],
+        void: Collection[str] = (),
+    ) -> None:
+        """The `void` signals lose their past."""
+        state, old, new = self.state, self.state.layout, Layout(tuple(subsystems), tuple(signals))
+        with np.errstate(all="ignore"):
+            void = {*void, *state.signals.learn(old, self._config)}
+        rows = np.array([old.row.get(n, -1) for n in new.subsystems], int)
+        columns = np.array([-1 if n in void else old.column.get(n, -1) for n in new.signals], int)
+        state.layout = new
+        state.latest = rearranged(state.latest, rows, columns)
+        state.ledger = rearranged(state.ledger, rows, columns)
+        for detector in state.detectors.all():
+            detector.follow(new, rows, columns)
+        for name in old.column.keys() - new.column.keys():
+            del state.signals.moves[name], state.signals.samples[name]
+        self._settle()
+
+    def _settle(self) -> None:
+        state = self.state
+        state.watched = [name for name in state.layout.signals if _is_judged(name, self._config)]
+        with np.errstate(all="ignore"):
+            self._panel = Panel(state.layout, state.signals, state.latest, self._config)
+
+
+def _is_judged(signal: str, config: FleetConfig) -> bool:
+    return config.watches(signal) and signal not in config.categorical

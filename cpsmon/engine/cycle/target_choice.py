@@ -1,0 +1,33 @@
+"""The target of a fleet that names none: the watched signal that the others explain best."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Bools
+from cpsmon.analysis.relation.near_copies import near_copies, tamed_correlations
+from cpsmon.engine.data.table import Rows
+
+_MOST_ROWS = 2000
+_WORTH_A_CHANGE = 0.1  # of the variance; a new target starts consistency and accuracy afresh
+
+
+def choose_target(windows: Sequence[Rows], signals: Sequence[str], last: str | None) -> str | None:
+    """None if there is no second signal to learn from. A near-copy explains nothing."""
+    if len(signals) < 2:
+        return signals[0] if signals else None
+    step = 1 + sum(map(len, windows)) // _MOST_ROWS
+    rows = np.vstack(
+        [np.transpose([w.column(s).numbers[::step] for s in signals]) for w in windows]
+    )
+    together = tamed_correlations(rows)
+
+    def explained(signal: int, copies: Bools) -> float:
+        others = np.flatnonzero(~copies)
+        among = together[np.ix_(others, others)] + 0.01 * np.eye(len(others))
+        link = together[others, signal]
+        share = float(link @ np.linalg.lstsq(among, link)[0]) if len(others) else 0.0
+        return min(share, 1.0) + _WORTH_A_CHANGE * (signals[signal] == last)
+
+    copies = near_copies(rows, signals)
+    return signals[max(range(len(signals)), key=lambda s: explained(s, copies[s]))]

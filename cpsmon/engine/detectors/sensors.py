@@ -1,0 +1,114 @@
+"""Sensors that have stuck or vanished while the peers' keep reporting.
+
+Sensors rest: it is night, or a valve is shut. So a run of equal or missing readings counts only if
+it is far longer than any that the series or a typical peer has had.
+"""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Bools, Ints
+from cpsmon.analysis.evidence import SHORTEST_RUN, SensorFault
+from cpsmon.analysis.peers.arrays import Array, Shape, median
+from cpsmon.engine import wording
+from cpsmon.engine.data.panel import Layout, Tick
+from cpsmon.engine.detectors.base import TickDetector
+from cpsmon.engine.incidents.evidence import Evidence
+
+_TIMES_THE_LONGEST = 3
+
+_FAULTS: tuple[SensorFault, ...] = ("stuck", "vanished")
+
+
+@dataclass
+class Runs:
+    """Arrays of runs are by fault, subsystem and signal."""
+
+    last: Array  # reading
+    seen: Array  # whether the series has ever had a value
+    length: Array  # readings in the present run
+    hours: Array
+    began: Array
+    longest: Array  # hours of the earlier runs that were no fault
+    faulty: Array
+
+    @classmethod
+    def empty(cls, shape: Shape) -> Self:
+        runs = (len(_FAULTS), *shape)
+        flags = np.zeros(shape, dtype=bool), np.zeros(runs, dtype=bool)
+        length, hours, began, longest = np.zeros((4, *runs))
+        return cls(np.full(shape, np.nan), flags[0], length, hours, began, longest, flags[1])
+
+
+@dataclass
+class Sensors(TickDetector):
+    name: ClassVar[str] = "sensors"
+    runs: Runs = field(default_factory=lambda: Runs.empty((0, 0)))
+    # By subsystem and signal: the fault, and when it began.
+    faults: dict[str, dict[str, tuple[SensorFault, float | None]]] = field(default_factory=dict)
+
+    def update(self, tick: Tick, /) -> bool:
+        runs, readings = self.runs, tick.readings
+        # An idle subsystem's sensors have nothing to measure.
+        active = ((tick.hours > 0) & ~tick.idle)[:, None]
+        # A gap does not end a run of equal readings.
+        grows = np.array([readings == runs.last, ~tick.present & runs.seen]) & active
+        ends = np.array([np.abs(readings - runs.last) > 0, tick.present])
+        np.copyto(runs.last, readings, where=readings == readings)
+        runs.seen |= tick.present
+        np.maximum(runs.longest, runs.hours, out=runs.longest, where=ends & ~runs.faulty)
+        np.copyto(runs.began, tick.time, where=grows & (runs.length == 0))
+        runs.length = (runs.length + grows * tick.rows[:, None]) * ~ends
+        runs.hours = (runs.hours + grows * tick.hours[:, None]) * ~ends
+
+        news = bool(self.faults) and self._clear(ends)
+        if (long := (runs.length >= SHORTEST_RUN) & ~runs.faulty).any():
+            long[0] &= tick.roles.compared & ~tick.roles.counter  # a switch may stay as it is
+            # A target may come seldom or late, so `Silence` counts its absence in rows.
+            long[1] &= [name != tick.config.target for name in self.layout.signals]
+            longest = np.where(runs.seen, np.maximum(runs.longest, runs.hours), np.nan)
+            usual = np.maximum(runs.longest, median(longest.swapaxes(0, 1))[:, None])
+            for kind, row, column in np.argwhere(long & (runs.hours >= _TIMES_THE_LONGEST * usual)):
+                runs.faulty[kind, row, column] = news = True
+                faults = self.faults.setdefault(self.layout.subsystems[row], {})
+                began = float(runs.began[kind, row, column])
+                faults[self.layout.signals[column]] = _FAULTS[kind], began
+        return news
+
+    def evidence(self) -> list[Evidence]:
+        return [
+            Evidence(
+                kind="sensor",
+                subsystem=name,
+                signal=signal,
+                began=began,
+                summary=wording.sensor_summary(name, self.of(name)),
+            )
+            for name, faults in self.faults.items()
+            for signal, (_, began) in faults.items()
+        ]
+
+    def follow(self, layout: Layout, subsystems: Ints, signals: Ints) -> None:
+        dropped = self.layout.column.keys() - layout.column.keys()
+        super().follow(layout, subsystems, signals)
+        for faults in self.faults.values():
+            for signal in dropped & faults.keys():
+                del faults[signal]
+
+    def of(self, subsystem: str) -> dict[str, SensorFault]:
+        faults = self.faults.get(subsystem, {})
+        return {signal: faults[signal][0] for signal in sorted(faults)}
+
+    def _clear(self, ends: Bools) -> bool:
+        self.runs.faulty &= ~ends
+        layout, before = self.layout, sum(map(len, self.faults.values()))
+        for name in self.faults.keys() & layout.row.keys():
+            for signal, (fault, _) in list(self.faults[name].items()):
+                kind = _FAULTS.index(fault)
+                if signal in layout.column and ends[kind, *layout.series(name, signal)]:
+                    del self.faults[name][signal]
+            if not self.faults[name]:
+                del self.faults[name]
+        return sum(map(len, self.faults.values())) < before

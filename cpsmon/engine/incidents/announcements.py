@@ -1,0 +1,149 @@
+"""From incidents to alerts: what is announced, and when.
+
+Invariants: each alert that fires is resolved once. A group is announced as one. An incident that
+is muted, or that a split accounts for, is announced when that ends, if it still lasts.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from cpsmon.engine import wording
+from cpsmon.engine.incidents.incidents import Case
+from cpsmon.engine.report import Alert, Explanation, Incident
+
+_GROWTH = 3  # times the members that a group had when it was announced
+
+
+@dataclass
+class Announced:
+    alert: Alert
+    grade: int = 0
+    critical: bool = False
+    members: int = 1
+    incidents: list[str] = field(default_factory=list)  # the open ones that it stands for
+
+
+@dataclass(frozen=True)
+class Occasion:
+    fleet: str
+    cycle: int  # the first whose report will show it
+    time: str | None
+    publish: Callable[[Case], Incident]
+
+
+@dataclass
+class Announcements:
+    firing: list[Announced] = field(default_factory=list)
+
+    def alerts(self) -> tuple[Alert, ...]:
+        return tuple(announced.alert for announced in self.firing)
+
+    def update(
+        self, open_: Sequence[Case], closed: Sequence[Case], muted: Collection[str], now: Occasion
+    ) -> list[Alert]:
+        cases = {case.id: case for case in open_}
+        alerts = self._resolve(cases, closed, now)
+        told = {name for announced in self.firing for name in announced.incidents}
+        by_group = {a.alert.group: a for a in self.firing if a.alert.group}
+        splits = {case.group for case in open_ if case.lead.kind == "split"}
+        news: dict[str, list[Case]] = {}
+        for case in open_:
+            lead = case.lead
+            if case.id in told or lead.subsystem in muted or case.ended is not None:
+                continue
+            if case.in_camp or (case.group in splits and lead.kind != "split"):
+                continue
+            if (group := by_group.get(case.group or "")) and group.alert.kind == lead.kind:
+                group.incidents.append(case.id)
+                names = (*group.alert.subsystems, lead.subsystem or "")
+                group.alert = replace(group.alert, subsystems=tuple(dict.fromkeys(names)))
+            else:
+                news.setdefault(case.group or case.id, []).append(case)
+        for announced in self.firing:
+            members = [cases[name] for name in announced.incidents]
+            alerts += self._worsen(announced, members, muted, now)
+        for members in news.values():
+            alert = _alert(max(members, key=lambda case: case.lead.score), members, now)
+            # A group's first members may have been announced before they were a group.
+            size = sum(case.group == alert.group for case in open_) if alert.group else 1
+            ids = [case.id for case in members]
+            self.firing.append(Announced(alert, members=size, incidents=ids))
+            _note(self.firing[-1], members)
+            alerts.append(alert)
+        return alerts
+
+    def _resolve(
+        self, cases: dict[str, Case], closed: Sequence[Case], now: Occasion
+    ) -> list[Alert]:
+        alerts, ended = [], {case.id: case for case in closed}
+        for announced in self.firing:
+            last = next((ended[name] for name in announced.incidents if name in ended), None)
+            announced.incidents = [name for name in announced.incidents if name in cases]
+            if last and not announced.incidents:
+                alert, incident = announced.alert, now.publish(last)
+                summary = wording.resolved(alert.subsystems, incident)
+                alert = replace(alert, cycle=now.cycle, time=now.time, summary=summary)
+                if incident.id == alert.incident:
+                    alert = replace(alert, relative=incident.relative, total=incident.total)
+                alerts.append(replace(alert, status="resolved", change="closed"))
+        self.firing = [announced for announced in self.firing if announced.incidents]
+        return alerts
+
+    @staticmethod
+    def _worsen(
+        announced: Announced, members: list[Case], muted: Collection[str], now: Occasion
+    ) -> list[Alert]:
+        audible = [case for case in members if case.lead.subsystem not in muted]
+        worst = max(audible, key=lambda c: (c.grade, c.critical, c.lead.score), default=None)
+        if worst is None:
+            return []
+        worse = (worst.grade, worst.critical) > (announced.grade, announced.critical)
+        if not worse and len(audible) < _GROWTH * announced.members:
+            return []
+        first, alert = announced.alert, _alert(worst, audible, now)
+        # Receivers know an alert by its kind and subsystem, so those stay as they were.
+        announced.alert = replace(
+            alert,
+            subsystem=first.subsystem,
+            incident=first.incident,
+            group=first.group,
+            change="worsened",
+            summary=f"worse: {alert.summary}",
+        )
+        _note(announced, audible)
+        return [announced.alert]
+
+
+def _note(announced: Announced, members: list[Case]) -> None:
+    announced.grade = max(announced.grade, *(case.grade for case in members))
+    announced.critical |= any(case.critical for case in members)
+    announced.members = max(announced.members, len(members))
+
+
+def _alert(lead: Case, members: list[Case], now: Occasion) -> Alert:
+    incident = now.publish(lead)
+    names = tuple(name for case in members if (name := case.lead.subsystem))
+    summary = incident.summary
+    if len(names) > 1:
+        summary = wording.group_summary(incident.kind, names, summary)
+    why = next((p.evidence.explanation for p in lead.parts if p.evidence.explanation), None)
+    if why is None and incident.kind == "drift":
+        why = Explanation(wording.figures(incident), (), ())
+    return Alert(
+        fleet=now.fleet,
+        cycle=now.cycle,
+        time=now.time,
+        subsystem=incident.subsystem,
+        kind=incident.kind,
+        status="firing",
+        summary=summary,
+        explanation=why,
+        incident=incident.id,
+        severity="critical" if any(case.critical for case in members) else "warning",
+        signal=incident.signal,
+        began=incident.began,
+        relative=incident.relative,
+        total=incident.total,
+        group=lead.group,
+        subsystems=names,
+    )

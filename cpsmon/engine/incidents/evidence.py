@@ -1,0 +1,41 @@
+"""Evidence: one condition that a detector has found. Times are seconds since 1970 UTC."""
+
+from dataclasses import dataclass
+
+from cpsmon.engine.report import AlertKind, Explanation
+
+
+@dataclass(frozen=True)
+class Size:
+    """Sums over the hours of a condition."""
+
+    observed: float = 0.0
+    expected: float = 0.0
+    hours: float = 0.0
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(
+            self.observed + other.observed, self.expected + other.expected, self.hours + other.hours
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    kind: AlertKind
+    subsystem: str | None  # None if it concerns the whole fleet
+    signal: str | None = None
+    began: float | None = None
+    ended: float | None = None  # set while the detector waits to see whether it comes back
+    began_within: float = 0.0  # seconds by which `began` may be off
+    standing: bool = False
+    size: Size | None = None
+    departure: float = 0.0  # in the signal's unit, with its sign
+    lately: float | None = None  # observed less expected just now, once it has worsened
+    score: float = 1.0  # the highest so far; 1 at the limit
+    grade: int = 0  # rises by one with each worsening
+    critical: bool = False
+    tolerated: bool = False  # harmless by the configuration: shown, but no incident
+    in_camp: bool = False  # of a split, which is announced in its place
+    moves_with: tuple[str, ...] = ()  # the subsystem's other signals that the same fault moves
+    summary: str = ""  # empty if the figures above say it all
+    explanation: Explanation | None = None

@@ -1,0 +1,62 @@
+"""From a pandas table to rows, in the order of a replay."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.config.source import zone_named
+from cpsmon.engine.data.rows import Row
+from cpsmon.errors import InputError, suggestion
+from cpsmon.ingest.names import name_from
+from cpsmon.ingest.tables.recording import in_replay_order
+from cpsmon.ingest.times import parse_time
+
+
+def rows_of(
+    frame: pd.DataFrame, subsystem: str, time: str | None, config: FleetConfig
+) -> list[Row]:
+    """`subsystem` and `time` may also name levels of the index."""
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        raise InputError("scan needs a pandas DataFrame with some rows")
+    levels = [name for name in frame.index.names if name in {subsystem, time} - {None, *frame}]
+    frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise InputError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
+    for name in filter(None, (subsystem, time, config.target, *(config.features or ()))):
+        if name not in frame:
+            raise InputError(f"the table has no column {name!r}{suggestion(name, frame.columns)}")
+    names = _each(frame[subsystem], name_from, "names no subsystem")
+    zone = zone_named(config.timezone)
+    times: list[Any] = [None] * len(frame)
+    if time is not None:
+        times = _each(
+            frame[time], lambda cell: parse_time(_plain(cell), zone), "is no ISO or epoch time"
+        )
+    others = [str(name) for name in frame if name not in (subsystem, time)]
+    if not others:
+        raise InputError("the table has no column of readings")
+    cells = zip(*(map(_plain, frame[name].tolist()) for name in others), strict=True)
+    values = (dict(zip(others, row, strict=True)) for row in cells)
+    return in_replay_order(list(map(Row, names, times, values)), timed=time is not None)
+
+
+def _each(column: "pd.Series[Any]", read: Any, flaw: str) -> list[Any]:
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    cells = distinct.tolist()
+    found = [None if pd.isna(cell) else read(cell) for cell in cells]
+    if None in found:
+        raise InputError(f"{cells[found.index(None)]!r} in column {column.name!r} {flaw}")
+    return [found[code] for code in codes.tolist()]
+
+
+def _plain(cell: Any) -> Any:
+    """As a JSON scalar."""
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, float | int | str):
+        return cell if cell == cell else None
+    if cell is None or cell is pd.NA or cell is pd.NaT:
+        return None
+    return cell.isoformat() if hasattr(cell, "isoformat") else str(cell)

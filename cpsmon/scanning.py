@@ -1,0 +1,154 @@
+"""`cpsmon.scan`: the engine on a pandas table, for notebooks."""
+
+import time as clock
+import warnings
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.config.limits import Limits
+from cpsmon.config.loader import validated
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot, without_windows
+from cpsmon.engine.data.panel import Layout, Tick
+from cpsmon.engine.report import Incident, Rank
+from cpsmon.errors import InputError, suggestion
+from cpsmon.ingest.tables.frames import rows_of
+from cpsmon.replay import Replay, usual_cadence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOMENTS = ("began", "ended", "fired", "resolved")
+_FIGURES = ("observed", "expected", "relative", "total", "hours_stopped")
+
+
+class Scan:
+    """What `scan` found. `incidents` and `ranking` are DataFrames, and `notes` says by signal
+    which were taken for counters, angles, codes and the like."""
+
+    def __init__(self, replay: Replay, timed: bool) -> None:
+        self._replay, self._timed = replay, timed
+        self._ticks: list[tuple[float, Layout, np.ndarray]] = []
+        replay.fleet.monitor.on_tick = self._record
+
+    @property
+    def incidents(self) -> pd.DataFrame:
+        table = _table(self._replay.incidents(), Incident)
+        for name in _MOMENTS if self._timed else ():
+            table[name] = pd.to_datetime(table[name], utc=True, format="ISO8601")
+        return table
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        return _table(self._replay.fleet.monitor.ranking(), Rank)
+
+    @property
+    def notes(self) -> dict[str, str]:
+        return dict(self._replay.fleet.report.signal_notes)
+
+    def series(self, subsystem: object, signal: str) -> pd.DataFrame:
+        """`observed`, `expected` and the band from `lower` to `upper`, by time.
+
+        A reading that stays outside the band for five ticks is flagged. A slighter departure is
+        flagged once it has lasted longer. `expected` is missing where nothing was compared.
+        """
+        layout, name = self._replay.fleet.monitor.comparison.state.layout, str(subsystem)
+        for wanted, known in ((name, layout.subsystems), (signal, layout.signals)):
+            if wanted not in known:
+                raise InputError(f"nothing is named {wanted!r}{suggestion(wanted, known)}")
+        found = {
+            time: values[:, *then.series(name, signal)]
+            for time, then, values in self._ticks
+            if name in then.row and signal in then.column
+        }
+        observed, expected, width = np.array(list(found.values()), dtype=float).T
+        times = pd.Index(list(found))
+        index = pd.to_datetime(times * 1e6, unit="us", utc=True) if self._timed else times
+        table = pd.DataFrame(
+            {"observed": observed, "expected": expected},
+            index.rename("time") if self._timed else index.astype(int).rename("row"),
+        )
+        return table.assign(lower=expected - width, upper=expected + width)
+
+    def plot(self, subsystem: object, signal: str, ax: "Axes | None" = None) -> "Axes":
+        """The series, with its incidents shaded. It needs matplotlib."""
+        try:
+            import matplotlib.pyplot as plt
+        except ImportError:
+            raise InputError("plot needs matplotlib; install cpsmon's extra `plot`") from None
+        series, incidents = self.series(subsystem, signal), self.incidents
+        ax = ax or plt.subplots(figsize=(10, 3.5), layout="constrained")[1]
+        band = series.index, series["lower"], series["upper"]
+        ax.fill_between(*band, color="0.85", linewidth=0, label="band")
+        ax.plot(series["expected"], color="0.4", linewidth=0.8, label="expected")
+        ax.plot(series["observed"], color="C0", linewidth=1, label="observed")
+        own = incidents[incidents["subsystem"] == str(subsystem)]
+        for began, ended, signals in own[["began", "ended", "signals"]].itertuples(index=False):
+            if signal in signals:
+                end = series.index[-1] if pd.isna(ended) else ended
+                ax.axvspan(began, end, color="C3", alpha=0.12, linewidth=0)
+        ax.set_title(f"{subsystem}: {signal}", parse_math=False)
+        ax.legend(frameon=False)
+        return ax
+
+    def _record(self, tick: Tick) -> None:
+        state = self._replay.fleet.monitor.comparison.state
+        if state.layout.shape == tick.values.shape:
+            values = [tick.values, *state.detectors.same_time.expected_and_band(tick)]
+            self._ticks.append((tick.time, state.layout, np.array(values)))
+
+
+def scan(frame: pd.DataFrame, subsystem: str, time: str | None = None, **settings: Any) -> Scan:
+    """Find which subsystem departs from its peers, in which signal, since when and by how much.
+
+    `frame` has a row for each subsystem and time. Without `time`, the rows' order stands for it.
+    `settings` are a fleet's keys of the configuration, such as `target`, `watch`, `features`,
+    `ignore`, `signals` and `sensitivity`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> sun = rng.uniform(2, 8, size=(200, 1))
+    >>> energy = sun * rng.normal(1, 0.01, size=(200, 5))
+    >>> energy[120:, 3] *= 0.9
+    >>> frame = pd.DataFrame(energy, pd.date_range("2026-01-01", periods=200, name="day"))
+    >>> frame = frame.melt(var_name="roof", value_name="energy", ignore_index=False)
+    >>> [found] = scan(frame, subsystem="roof", time="day").incidents.itertuples()
+    >>> found.subsystem, found.signal, str(found.began.date()), round(found.relative, 2)
+    ('3', 'energy', '2026-05-01', -0.1)
+    """
+    config = validated(FleetConfig, {"topic": "{subsystem}", **settings}, "scan")
+    rows = rows_of(frame, subsystem, time, config)
+    longest = int(pd.Series([row.subsystem for row in rows]).value_counts().max())
+    every = usual_cadence(config, longest) if config.target else len(rows)
+    analysis = partial(_for_incidents, config)
+    replay = Replay("scan", config, Limits(), every, clock.time(), time is not None, analysis)
+    found, told = Scan(replay, time is not None), set[str]()
+    with threadpool_limits(1):  # the models are small, and more threads only spin
+        for report, _ in replay.run(rows):
+            told.update(report.warnings)
+    told.update(f"{n} rows rejected: {replay.examples[why]}" for why, n in replay.rejected.items())
+    if waiting := replay.fleet.report.waiting:
+        told.add(f"nothing could be compared: {waiting}")
+    for warning in sorted(told):
+        warnings.warn(warning, stacklevel=2)
+    return found
+
+
+def _for_incidents(config: FleetConfig, snapshot: Snapshot) -> Findings:
+    """Only the part of a cycle that an incident can come from."""
+    if config.target is None:
+        return without_windows(snapshot)
+    from cpsmon.engine.cycle.analysis import analyse
+
+    return analyse(snapshot, ensemble=False)
+
+
+def _table(records: Iterable[Any], kind: type) -> pd.DataFrame:
+    columns = [field.name for field in fields(kind)]
+    table = pd.DataFrame([asdict(record) for record in records], columns=columns)
+    return table.astype({name: float for name in _FIGURES if name in columns})

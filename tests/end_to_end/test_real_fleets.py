@@ -1,0 +1,48 @@
+"""Real fleets with no settings. The benchmark has the whole recordings."""
+
+import pandas as pd
+import pytest
+
+from cpsmon import scan
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def fleet(data_dir):
+    return lambda name: pd.read_csv(data_dir / "fleets" / f"{name}.csv.gz")
+
+
+def test_the_daemon_names_the_sagging_cell_given_only_a_topic_and_the_time(broker, daemon, fleet):
+    daemon.settings["fleets"] = {"pack": {"topic": "pack/{subsystem}", "time": "timestamp"}}
+    client = broker.client("cpsmon/pack/#")
+    daemon.start()
+    cells = fleet("cells_a")[: 88 * 300].set_index("unit").groupby(level=0)
+    client.send_each((f"pack/{name}", rows.to_dict("records")) for name, rows in cells)
+
+    [alert] = wait_for(lambda: client.heard("/alerts"), "the alert")
+    assert (alert["subsystem"], alert["signal"], alert["kind"]) == ("cell82", "voltage_v", "drift")
+    status = wait_for(lambda: client.heard("/cell82/status"), "its status")[-1]
+    assert (status["state"], status["incidents"][0]["id"]) == ("drifting", alert["incident"])
+    [incident] = daemon.get("/api/v1/fleets/pack/incidents").json()
+    assert incident["standing"]
+    assert incident["observed"] - incident["expected"] == pytest.approx(-0.027, abs=0.005)
+    assert daemon.get("/api/v1/fleets/pack/ranking").json()[0]["subsystem"] == "cell82"
+    [sample] = daemon.samples("cpsmon_incident_relative_ratio", subsystem="cell82")
+    assert sample.value == pytest.approx(-0.007, abs=0.002)
+    assert "voltage_v is 0.02" in daemon.get("/").text
+
+
+def test_a_transformer_is_announced_before_its_logbook_entry(fleet):
+    incidents = scan(fleet("turbines_daily")[: 4 * 190], "unit", "timestamp").incidents
+    [hot] = incidents[incidents.signal.str.startswith("HVTrafo")].itertuples()
+    assert hot.subsystem == "T07"
+    assert "2016-06-27" <= f"{hot.began:%F}" <= f"{hot.fired:%F}" < "2016-07-10"
+
+
+def test_a_thermometer_that_fails_in_a_stopped_turbine_is_found(fleet):
+    wind = fleet("wind_2014")
+    incidents = scan(
+        wind[wind.timestamp.between("2014-05-27", "2014-06-10")], "unit", "timestamp"
+    ).incidents
+    [failed] = incidents[incidents.signal == "outdoor_temp_c"].itertuples()
+    assert (failed.subsystem, f"{failed.began:%F %R}") == ("R80721", "2014-06-08 20:40")

@@ -1,0 +1,184 @@
+"""The detectors of ticks inside the daemon: arrival, restarts, orders and reloads."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cpsmon.config.root import Config
+from cpsmon.daemon import checkpoints
+from tests.support.core import HandFed, message
+from tests.support.tables import Signals, Watched
+
+TICKS = 420
+
+
+def config(folder, **settings):
+    fleet = {"topic": "cps/{subsystem}/telemetry", "time": "t", "silent_after": "1d"} | settings
+    return Config(state_dir=folder, fleets={"grid": fleet})
+
+
+@pytest.fixture(scope="module")
+def table():
+    """u2 runs hot from tick 200, and u4 stops from 300 to 330."""
+    s = Signals(TICKS)
+    flow, temp = s.flow(), s.temperature()
+    temp[200:, 2] += 4
+    flow[300:330, 4] = 0
+    return s.table(flow=flow, temp=temp)
+
+
+class Wire:
+    """Hands the core messages on a clock of its own, and commits as the MQTT thread would."""
+
+    def __init__(self, settings):
+        self.now = 2e9
+        self._open(settings)
+
+    def _open(self, settings):
+        self.core = HandFed(settings)
+        self.core.store._db.execute("PRAGMA synchronous = OFF")
+        self.core.clock.now = lambda: self.now
+
+    def send(self, rows, batch_by="timestamp", seconds=1.0):
+        rows = rows.assign(t=rows.timestamp.map(lambda time: time.timestamp()))
+        for _, part in rows.groupby(batch_by):
+            own = part.drop(columns="timestamp").set_index("unit").groupby(level=0)
+            self.wait(seconds, [message(name, each.to_dict("records")) for name, each in own])
+        return self
+
+    def wait(self, seconds, messages=()):
+        self.now += seconds
+        with self.core.changing():
+            self.core.take(list(messages))
+
+    def crash(self):
+        """Nothing more is written, as after a kill."""
+        self.core.store.close()
+        self._open(self.core.config)
+
+    def settled(self):
+        for _ in range(4):
+            self.wait(4000)
+        self.core.cycle()  # which brings the open incidents' figures up to date
+        return [replace(i, fleet="f", id=f"f-{i.number}") for i in self.core.incidents("grid")]
+
+
+def ticks(table, start, stop=TICKS):
+    return table[6 * start : 6 * stop]
+
+
+def test_kills_change_no_incident_and_repeat_no_alert(tmp_path, table, monkeypatch):
+    wire = Wire(config(tmp_path, window=20))
+    for start, stop in [(0, 5), (5, 150), (150, 203), (203, 310), (310, TICKS)]:
+        wire.send(ticks(table, start, stop)).crash()
+    replayed = Watched(table)
+    assert wire.settled() == replayed.incidents
+    assert [(a.kind, a.subsystem) for a in wire.core.alerts()] == [
+        ("drift", "u2"),
+        ("stopped", "u4"),
+    ]
+    assert wire.core.ranking("grid") == replayed.ranking
+    monkeypatch.setattr(checkpoints, "_SHORTEST_GAP", 0)
+    wire.wait(1)
+    assert len(list(wire.core.store.rows("grid"))) == 6 * 20
+
+
+def test_one_batch_a_subsystem_gives_the_incidents_of_a_replay(tmp_path, table):
+    wire = Wire(config(tmp_path))
+    wire.send(ticks(table, 0, 210), "unit").send(ticks(table, 210), "unit")
+    assert wire.settled() == Watched(table).incidents
+
+
+def test_rows_without_a_time_are_compared_in_their_order(tmp_path, table):
+    wire = Wire(config(tmp_path, time=None, ignore=["t"])).send(table, seconds=0.001)
+    assert [(i.kind, i.subsystem) for i in wire.settled()] == [("drift", "u2"), ("stopped", "u4")]
+
+
+def test_an_alert_needs_no_cycle_and_the_report_shows_it_at_once(tmp_path, table):
+    core = Wire(config(tmp_path)).send(ticks(table, 0, 260)).core
+    report = core.fleet.report
+    assert (report.cycle, report.subsystems["u2"].state) == (0, "drifting")
+    assert [alert.incident for alert in report.firing] == [report.subsystems["u2"].incidents[0].id]
+
+
+def test_rows_without_the_target_are_kept_and_judged(tmp_path, table):
+    rows = ticks(table, 0, 260)
+    rows = rows.assign(grade=np.where(rows.index % 60 < 6, "good", None))
+    wire = Wire(config(tmp_path, target="grade", watch="all", window=100)).send(rows)
+    wire.crash()
+    view = wire.core.views()["grid"]
+    assert (view.window_rows["u0"], view.rows_seen["u0"], view.rejected) == (
+        26,
+        260,
+        {"malformed": 0},
+    )
+    assert len(wire.core.fleet.subsystems.by_name["u0"].unlabelled) == 100
+    assert [alert.subsystem for alert in wire.core.alerts()] == ["u2"]
+
+
+def test_rows_sent_under_a_mistyped_target_enter_the_windows_once_it_is_corrected(tmp_path, table):
+    core = Wire(config(tmp_path, target="flwo")).send(ticks(table, 0, 30)).core
+    core.cycle()
+    assert core.fleet.report.waiting.endswith("did you mean 'flow'?")
+    core.configure(config(tmp_path, target="flow"))
+    assert set(core.views()["grid"].window_rows.values()) == {30}
+
+
+@pytest.mark.parametrize("cause", ["reset", "exclude", "configuration"])
+def test_only_a_recovery_is_called_one(tmp_path, table, cause):
+    wire = Wire(config(tmp_path)).send(ticks(table, 0, 260))
+    core = wire.core
+    with core.changing():
+        if cause == "reset":
+            core.fleet.reset("u2", 0)
+        elif cause == "exclude":
+            core.fleet.exclude("u2", 0)
+        else:
+            core.configure(config(tmp_path, watch=["flow"]))
+    core.cycle()
+    state = core.fleet.report.subsystems["u2"].state
+    assert state == {"reset": "warming_up", "exclude": "excluded", "configuration": "ok"}[cause]
+    wire.crash()
+    assert [incident.closed_by for incident in wire.core.incidents("grid")] == [cause]
+    assert "no longer drifting" not in wire.core.alerts()[-1].summary
+
+
+def test_a_muted_subsystems_incident_is_announced_when_the_mute_ends(tmp_path, table):
+    wire = Wire(config(tmp_path))
+    wire.core.fleet.state.muted["u2"] = 1e12
+    core = wire.send(ticks(table, 0, 260)).core
+    assert (len(core.incidents("grid")), core.alerts()) == (1, [])
+    core.fleet.state.muted.clear()
+    core.cycle()
+    assert [alert.subsystem for alert in core.alerts()] == ["u2"]
+
+
+@pytest.mark.parametrize("hours", [-1000, 1000])
+def test_one_wrong_clock_blinds_cpsmon_to_no_other_subsystem(tmp_path, table, hours):
+    rows = ticks(table, 0, 280).assign(arrives=table.timestamp)
+    rows.loc[rows.unit == "u5", "timestamp"] += np.timedelta64(hours, "h")
+    wire = Wire(config(tmp_path, ignore=["arrives"]))
+    wire.send(rows.assign(arrives=rows.index // 6), "arrives").core.cycle()
+    states = {name: part.state for name, part in wire.core.fleet.report.subsystems.items()}
+    assert states == dict.fromkeys(states, "ok") | {"u2": "drifting", "u5": "unknown"}
+
+
+@pytest.mark.parametrize("change", [{"watch": ["temp"]}, {"categorical": ["flow"]}])
+def test_a_stop_of_a_signal_that_is_no_longer_judged_is_no_recovery(tmp_path, table, change):
+    core = Wire(config(tmp_path)).send(ticks(table, 250, 320)).core
+    core.configure(config(tmp_path, **change))
+    assert [(i.kind, i.closed_by) for i in core.incidents("grid")][-1] == (
+        "stopped",
+        "configuration",
+    )
+
+
+def test_resetting_a_member_of_a_split_resolves_the_split(tmp_path):
+    s = Signals(260, units=4)
+    temp = s.temperature()
+    temp[200:, :2] += 8
+    core = Wire(config(tmp_path)).send(s.table(temp=temp)).core
+    with core.changing():
+        core.fleet.reset("u0", 0)
+    assert [a.status for a in core.alerts() if a.kind == "split"] == ["firing", "resolved"]
