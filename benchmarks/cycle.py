@@ -62,6 +62,7 @@ def filled_fleet(subsystems: int, rows: int = 1000, features: int = 12) -> Fleet
         for second, values in enumerate(as_values(*window)):
             fleet.add(Row(str(number), second, values), 0, 1e9)
         journal.clear()
+    fleet.advance(0, 1e9, everything=True)
     return fleet
 
 

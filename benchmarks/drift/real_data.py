@@ -20,7 +20,7 @@ def beijing() -> None:
     seconds = (pd.to_datetime(table.pop("timestamp")) - pd.Timestamp("2013")).dt.total_seconds()
     table = table.rename(columns={"unit": "subsystem", "PM2.5": TARGET}).assign(time=seconds)
     run = Run(Fleet(table))
-    firing = [alert for _, alert in run.alerts("normal") if alert.status == "firing"]
+    firing = [alert for _, alert in run.alerts("normal") if alert.change == "opened"]
     flagged = [sum((s.score or 0) >= 1 for s in r.subsystems.values()) for r in run.reports]
     drifting = [sum(s.state == "drifting" for s in r.subsystems.values()) for r in run.reports]
     print(f"Beijing, {len(run.reports)} cycles. Alerts: {dict(Counter(a.kind for a in firing))}")

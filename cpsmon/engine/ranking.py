@@ -19,19 +19,17 @@ _UNEXPLAINED = 0.1
 
 @dataclass
 class Ledger:
-    sums: Array  # observed, a typical working peer's and hours; then the hours stopped
+    sums: Array  # observed, a typical working peer's and hours
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
-        return cls(np.zeros((4, *shape)))
+        return cls(np.zeros((3, *shape)))
 
     def add(self, tick: Tick, takes_turns: bool) -> None:
         """Where subsystems take turns, one that rests has lost nothing."""
         counted = (tick.values == tick.values) & (tick.typical == tick.typical) & ~tick.spike
         if takes_turns:
             counted &= ~tick.idle[:, None]
-        elif tick.peers_work:
-            self.sums[3] += (tick.hours * tick.idle)[:, None]
         hours = tick.hours[:, None] * counted
         self.sums[:2] += np.where(counted, [tick.values, tick.typical], 0) * hours
         self.sums[2] += hours
@@ -43,6 +41,7 @@ class Blame:
 
     incidents: int = 0
     stops: int = 0
+    hours_stopped: float = 0.0
     total: float = 0.0
 
 
@@ -59,7 +58,9 @@ class Blames:
             sizes = (p.evidence.size for p in case.parts if p.evidence.signal == signal)
             blame.total += max((s.observed - s.expected for s in sizes if s), key=abs, default=0)
             blame.incidents += 1
-            blame.stops += lead.kind == "stopped"
+            if lead.kind == "stopped" and lead.size:
+                blame.stops += 1
+                blame.hours_stopped += lead.size.hours
 
 
 def ranking(
@@ -71,7 +72,7 @@ def ranking(
         signal, sums = layout.signals[column], ledger.sums[..., column]
         scale = max(roles.high[column] - roles.low[column], roles.floor[column]) * sums[2].max()
         bad = publisher.config.signal(signal).bad
-        for name, (observed, expected, hours, stopped) in zip(
+        for name, (observed, expected, hours) in zip(
             layout.subsystems, sums.T.tolist(), strict=True
         ):
             own = blames.by_subsystem.get(name, {})
@@ -79,6 +80,7 @@ def ranking(
             if not hours or (roles.shared[column] and not blame.incidents):
                 continue
             stops = sum(other.stops for other in own.values()) * bool(roles.proportional[column])
+            stopped = sum(other.hours_stopped for other in own.values())
             harm = _harm(total, blame.total, stopped=stops > 0)
             harmless = bad == ("low" if total > 0 else "high")
             rank = Rank(

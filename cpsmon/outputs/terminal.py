@@ -138,7 +138,7 @@ def footnotes(report: Report) -> list[str]:
     if any(part.score is not None for part in report.subsystems.values()):
         lines.append(f"A score of {report.flag_score:g} or more flags a subsystem.")
     lines += [f"{signal} is {note}." for signal, note in report.signal_notes.items()]
-    if report.target.type:
+    if report.target.classes:
         kind = "a number, in the bins" if report.target.type == "number" else "classes"
         lines.append(
             f"The target {report.target.name} is taken as {kind}: {listing(report.target.classes)}."

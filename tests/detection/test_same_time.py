@@ -145,8 +145,9 @@ def test_two_equal_camps_are_one_split(units):
     assert set(watched.states.values()) == {"drifting"}
 
 
-def test_a_change_of_the_whole_fleet_blames_nobody():
-    s = Signals()
+@pytest.mark.parametrize("seed", range(4))
+def test_a_change_of_the_whole_fleet_blames_nobody(seed):
+    s = Signals(seed=seed)
     level = s.rng.uniform(1, 2, 6) + s.noise(0.02)
     level[300:] *= 2
     assert Watched(s.table(vibration=level, temp=s.temperature() + 20 * (level > 0))).alerts == []

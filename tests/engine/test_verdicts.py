@@ -109,7 +109,7 @@ def test_camps_whose_mean_errors_are_equal_are_found_too():
 
 def test_a_smaller_minority_is_drift():
     plant = Plant(8).run(4, p1=worn, p2=worn, p3=worn)
-    assert plant.told == [("drift", name, "firing") for name in ("p1", "p2", "p3")]
+    assert sorted(plant.told) == [("drift", name, "firing") for name in ("p1", "p2", "p3")]
 
 
 def test_two_different_faults_are_no_camp():

@@ -16,9 +16,11 @@ from cpsmon.analysis.peers.arrays import (
     Array,
     Shape,
     median,
+    medians,
     quantile,
     reservoir_slot,
     unknown,
+    weighted_median,
 )
 
 SAMPLE = 256  # ticks; the baseline's own error is then under a tenth of the noise
@@ -28,6 +30,7 @@ _NEWEST_SHARE = 0.25  # of the sample, which a fault that is not flagged yet may
 _OUTLIER = 4.685  # deviations at which Tukey's biweight ignores a reading
 # A gain is believed once the fleet has moved this many times as far as the noise.
 _GAIN_NEEDS = 3.0
+_BELIEVED = 0.9
 _GAINS = (0.2, 5.0)
 
 
@@ -39,12 +42,14 @@ class Baselines:
     offered: Array  # ticks, of which the sample was drawn
     offset: Array  # NaN until there is a baseline
     gain: Array
+    ratio: Array  # to the fleet, while the gain is in doubt; otherwise NaN
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
         observed, reference, tick = unknown(3, SAMPLE, *shape)
-        offered, offset = np.zeros(shape, dtype=np.int64), np.full(shape, np.nan)
-        return cls(observed, reference, tick, offered, offset, np.ones(shape))
+        offset, ratio = np.full((2, *shape), np.nan)
+        offered = np.zeros(shape, dtype=np.int64)
+        return cls(observed, reference, tick, offered, offset, np.ones(shape), ratio)
 
     def corrected(self, observed: Floats) -> Floats:
         """Each reading as a typical subsystem would have given it."""
@@ -54,6 +59,18 @@ class Baselines:
     def expected(self, reference: Floats) -> Floats:
         result: Floats = self.offset + self.gain * reference
         return result
+
+    def beyond_doubt(self, observed: Floats, expected: Floats, trusted: Bools) -> Floats:
+        """Observed less expected, without the part that unknown gains could account for.
+
+        While the fleet has stayed at one level, nothing tells a fixed difference from a ratio.
+        """
+        if not (doubtful := self.ratio > 0).any():
+            return observed - expected
+        gain, offset = np.where(doubtful, self.ratio, self.gain), self.offset * ~doubtful
+        by_ratio = offset + gain * medians((observed - offset) / gain, trusted)[1]
+        lowest, highest = np.minimum(expected, by_ratio), np.maximum(expected, by_ratio)
+        return observed - np.where(lowest == lowest, observed.clip(lowest, highest), expected)
 
     def learn(self, observed: Floats, reference: Floats, tick: int, offered: Bools) -> None:
         slot = reservoir_slot(self.offered, SAMPLE)
@@ -83,11 +100,8 @@ class Baselines:
         difference = self.observed - x
         centre = median(x)
         x -= centre
-        # The first guess at the slope joins the medians of the lower and the upper half.
-        low, high = (np.where(half, [x, difference], np.nan) for half in (x < 0, x > 0))
-        slope = np.nan_to_num(
-            (median(high[1]) - median(low[1])) / (median(high[0]) - median(low[0]))
-        )
+        # The first guess is the line through the medians that has the least absolute error.
+        slope = np.nan_to_num(weighted_median((difference - median(difference)) / x, np.abs(x)))
         level = median(difference - slope * x)
         for _ in range(2):
             error = (difference - level - slope * x) / noise
@@ -98,9 +112,13 @@ class Baselines:
             spread = np.nansum(weight * (x - mean_x) ** 2, axis=0)
             doubt = total * (_GAIN_NEEDS * deviation) ** 2
             slope = np.nansum(weight * (x - mean_x) * difference, axis=0) / spread
-            slope = np.nan_to_num(slope * spread**2 / (spread**2 + doubt**2))
+            belief = np.nan_to_num(spread**2 / (spread**2 + doubt**2))
+            slope = np.nan_to_num(slope * belief)
             slope = np.where(fixed_gain, 0, slope.clip(_GAINS[0] - 1, _GAINS[1] - 1))
             level = mean - slope * mean_x
         fitted = (kept >= FEWEST_TICKS) & ~frozen & np.isfinite(level)
         np.copyto(self.offset, level - slope * centre, where=fitted)
         np.copyto(self.gain, 1 + slope, where=fitted)
+        # A level that is near zero beside the difference can be no ratio.
+        doubtful = (np.abs(level) < centre) & ~fixed_gain & (belief < _BELIEVED)
+        np.copyto(self.ratio, np.where(doubtful, 1 + level / centre, np.nan), where=fitted)

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Bools, Floats, Ints
-from cpsmon.analysis.peers.arrays import Array, Shape
+from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.peers.arrays import Array, Shape, weighted_median
 from cpsmon.analysis.peers.history import DEPARTURE, OBSERVED, TICKS, History, Past
 from cpsmon.analysis.peers.onsets import blocks_since_end, blocks_since_onset
 from cpsmon.analysis.peers.sequential import HOLD, WINDOW, SequentialTest
@@ -196,7 +196,8 @@ class Tracker:
         bounded = min(size, _CLIPPED_AT * self.test.scales[0].limit[series])
         for _ in range(2):
             blocks = min(most, max(fewest, blocks_since_onset(ticks[:most], sums[:most], bounded)))
-            bounded = max(bounded, _weighted_median(sums[:blocks], ticks[:blocks]))
+            means = sums[:blocks] / np.maximum(ticks[:blocks], 1)
+            bounded = max(bounded, float(weighted_median(means, ticks[:blocks])))
         return Candidate(series, scale, score, sign * max(size, bounded), past, blocks)
 
     def _estimate_the_end(self, series: Series) -> None:
@@ -209,9 +210,3 @@ class Tracker:
         episodes.ended[series] = past.time[blocks - 1]
         after = own[:blocks, OBSERVED:].sum(axis=0)
         episodes.sums_at_end[:, *series] = episodes.sums[:, *series] - after
-
-
-def _weighted_median(sums: Floats, ticks: Floats) -> float:
-    means = sums / np.maximum(ticks, 1)
-    order: Ints = np.argsort(means)
-    return float(means[order[np.searchsorted(np.cumsum(ticks[order]), ticks.sum() / 2)]])

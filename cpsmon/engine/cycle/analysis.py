@@ -62,7 +62,8 @@ def analyse(
     )
     if pooled.pool is None:
         lacking = "a feature to learn from" if pooled.names else f"usable values of {target}"
-        return replace(findings, obstacle=f"the windows lack {lacking}")
+        unlearned = findings.target if config.target else Target(None)
+        return replace(findings, target=unlearned, obstacle=f"the windows lack {lacking}")
     cycle = _Cycle(snapshot, target, pooled.names, pooled.pool, executor or tasks.InlineExecutor())
     findings = cycle.with_evidence(findings)
     return cycle.with_ensemble(findings) if ensemble else findings

@@ -89,7 +89,8 @@ class SameTime(TickDetector):
         bare = ((corrected == corrected) & trusted).sum(axis=0) < 2
         reference, others = medians(np.where(bare, observed, corrected), trusted)
         self._expected = expected = baselines.expected(others)
-        departure = (observed - expected) / _noise(reference, tick.roles)
+        departure = baselines.beyond_doubt(observed, expected, trusted)
+        departure /= _noise(reference, tick.roles)
         judged = departure == departure
         hours = tick.hours[:, None] * ~tick.spike
         tracker.add(departure, _sums(observed, expected, hours, judged), tick.time, trusted)
