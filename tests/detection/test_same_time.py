@@ -224,3 +224,13 @@ def test_subsystems_that_can_no_longer_be_compared_are_not_ok():
     table = s.table(temp=s.temperature())
     watched = Watched(table[(table.unit != "u0") | (table.index < 3 * 200)])
     assert watched.states == {"u0": "silent", "u1": "unknown", "u2": "unknown"}
+
+
+def test_a_departure_the_other_way_does_not_hide_in_an_open_incident():
+    s = Signals()
+    temp = s.temperature()
+    temp[250:400, 2] -= 4
+    temp[400:, 2] += 5
+    low, high = Watched(s.table(temp=temp)).incidents
+    assert (low.relative < 0, low.closed_by, high.resolved) == (True, "recovery", None)
+    assert tick_of(s, high.began) == pytest.approx(400, abs=2)

@@ -86,19 +86,6 @@ def median(values: NDArray[Any]) -> Floats:
     return quantile(values, 0.5)
 
 
-def weighted_median(values: Floats, weights: Floats) -> Floats:
-    """Along the first axis.
-
-    >>> weighted_median(np.array([5, 1, np.nan, 2, 9]), np.array([1, 1, 9, 1, 4.0]))
-    np.float64(9.0)
-    """
-    order = np.argsort(values, axis=0)
-    weights = np.take_along_axis(np.where(np.isfinite(values), weights, 0), order, axis=0)
-    middle = (2 * weights.cumsum(axis=0) >= weights.sum(axis=0)).argmax(axis=0, keepdims=True)
-    found: Floats = np.take_along_axis(values, np.take_along_axis(order, middle, 0), 0)[0]
-    return found
-
-
 def medians(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
     """Per signal the median of the `counted` values, and per series that median without itself.
 

@@ -20,7 +20,6 @@ from cpsmon.analysis.peers.arrays import (
     quantile,
     reservoir_slot,
     unknown,
-    weighted_median,
 )
 
 SAMPLE = 256  # ticks; the baseline's own error is then under a tenth of the noise
@@ -100,8 +99,13 @@ class Baselines:
         difference = self.observed - x
         centre = median(x)
         x -= centre
-        # The first guess is the line through the medians that has the least absolute error.
-        slope = np.nan_to_num(weighted_median((difference - median(difference)) / x, np.abs(x)))
+        # The first guess at the slope joins the medians of the lower and the upper half.
+        low, high = (np.where(half, [x, difference], np.nan) for half in (x < 0, x > 0))
+        slope = (median(high[1]) - median(low[1])) / (median(high[0]) - median(low[0]))
+        # The halves miss the fleet's first few ticks at another level, which may show a ratio.
+        guesses = np.nan_to_num([slope, np.where(self.ratio > 0, self.ratio - 1, slope)])
+        errors = np.nansum(np.abs(difference - median(difference) - guesses[:, None] * x), axis=1)
+        slope = np.where(errors[1] < errors[0], guesses[1], guesses[0])
         level = median(difference - slope * x)
         for _ in range(2):
             error = (difference - level - slope * x) / noise

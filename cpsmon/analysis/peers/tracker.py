@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Bools, Floats
-from cpsmon.analysis.peers.arrays import Array, Shape, weighted_median
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints
+from cpsmon.analysis.peers.arrays import Array, Shape
 from cpsmon.analysis.peers.history import DEPARTURE, OBSERVED, TICKS, History, Past
 from cpsmon.analysis.peers.onsets import blocks_since_end, blocks_since_onset
 from cpsmon.analysis.peers.sequential import HOLD, WINDOW, SequentialTest
@@ -84,9 +84,9 @@ class Tracker:
         means = [block[DEPARTURE] / block[TICKS] for block in blocks[1:]]
         self.test.add([departure, *means], trusted)
 
-    def candidates(self, flag: float, among: Bools, trusted: Bools) -> list[Candidate]:
-        """The series whose scores have reached `flag`, the strongest first."""
-        free, scales = among & ~self.episodes.flagged, self.test.scales
+    def candidates(self, flag: float, free: Bools, trusted: Bools) -> list[Candidate]:
+        """The `free` series whose scores have reached `flag`, the strongest first."""
+        scales = self.test.scales
         scores = np.zeros((len(scales), *free.shape))
         for scale_scores, each in zip(scores, scales, strict=True):
             if ((np.abs(each.departure) >= _WITH_THE_OTHERS * flag * each.limit) & free).any():
@@ -160,14 +160,21 @@ class Tracker:
         episodes.calm = (episodes.calm + read) * ~shows
         returned = shows & (episodes.ended == episodes.ended)
         episodes.ended[returned] = np.nan
-        paused = flagged & read & (episodes.calm == _CALM_TO_END)
+        over = flagged & (episodes.calm >= needed)
+        turned = flagged & self._has_reversed()
+        paused = turned | (flagged & read & (episodes.calm == _CALM_TO_END))
         for row, column in np.argwhere(paused).tolist():
             self._estimate_the_end((row, column))
-        over = flagged & (episodes.calm >= needed)
-        flagged &= ~over
+        flagged &= ~(over | turned)
         # The first estimate of a size is rough, so a worsening must wait for a better one.
-        due = shows & (self.history.ticks >= episodes.told_at + WINDOW)
+        due = shows & flagged & (self.history.ticks >= episodes.told_at + WINDOW)
         return bool(due.any() and self._worsen(due)) or bool((over | paused | returned).any())
+
+    def _has_reversed(self) -> Bools:
+        """A departure as large the other way is another fault, and must not hide in this one."""
+        size, shortest = self.episodes.size, self.test.scales[0]
+        opposite: Bools = -np.sign(size) * shortest.departure >= np.fmax(abs(size), shortest.limit)
+        return opposite
 
     def _worsen(self, shows: Bools) -> bool:
         """Twice the size is news, and after that four times, so that a collapse pages seldom."""
@@ -196,8 +203,7 @@ class Tracker:
         bounded = min(size, _CLIPPED_AT * self.test.scales[0].limit[series])
         for _ in range(2):
             blocks = min(most, max(fewest, blocks_since_onset(ticks[:most], sums[:most], bounded)))
-            means = sums[:blocks] / np.maximum(ticks[:blocks], 1)
-            bounded = max(bounded, float(weighted_median(means, ticks[:blocks])))
+            bounded = max(bounded, _weighted_median(sums[:blocks], ticks[:blocks]))
         return Candidate(series, scale, score, sign * max(size, bounded), past, blocks)
 
     def _estimate_the_end(self, series: Series) -> None:
@@ -210,3 +216,9 @@ class Tracker:
         episodes.ended[series] = past.time[blocks - 1]
         after = own[:blocks, OBSERVED:].sum(axis=0)
         episodes.sums_at_end[:, *series] = episodes.sums[:, *series] - after
+
+
+def _weighted_median(sums: Floats, ticks: Floats) -> float:
+    means = sums / np.maximum(ticks, 1)
+    order: Ints = np.argsort(means)
+    return float(means[order[np.searchsorted(np.cumsum(ticks[order]), ticks.sum() / 2)]])

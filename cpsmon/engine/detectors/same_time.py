@@ -82,7 +82,7 @@ class SameTime(TickDetector):
             self.first_time = tick.time
         self.interval, baselines, tracker = tick.interval, self.baselines, self.tracker
 
-        flagged = tracker.episodes.flagged
+        flagged = tracker.episodes.flagged.copy()  # one episode must close before the next opens
         trusted = self._peers(read, tick)
         corrected = baselines.corrected(observed)
         # Until a few subsystems have baselines, all serve as they are.
@@ -102,8 +102,8 @@ class SameTime(TickDetector):
         flag = LEVELS[tick.config.sensitivity].flag
         strength = tracker.test.strength() / flag
         news = tracker.follow_up(strength, judged, observed - expected)
-        if ((strength >= 1) & ~flagged & judged & tick.roles.watched).any():
-            for candidate in tracker.candidates(flag, judged & tick.roles.watched, trusted):
+        if ((free := judged & ~flagged & tick.roles.watched) & (strength >= 1)).any():
+            for candidate in tracker.candidates(flag, free, trusted):
                 news |= self._consider(candidate, strength, tick)
         ticks = tracker.history.ticks
         baselines.learn(observed, reference, ticks - 1, read & ~flagged & (reference == reference))
