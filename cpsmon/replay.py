@@ -21,7 +21,7 @@ _CYCLES_WITHOUT_A_TARGET = 8
 
 
 def usual_cadence(config: FleetConfig, rows_a_subsystem: int) -> int | Span:
-    """Without a target no incident waits for a cycle, so a few are enough for any recording."""
+    """Cycles only renew the peer models, so without a target a few are enough."""
     if config.target is None:
         return max(1, -(-rows_a_subsystem // _CYCLES_WITHOUT_A_TARGET))
     if isinstance(config.window, Span):

@@ -4,7 +4,6 @@ import time as clock
 import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, fields
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.config.loader import validated
-from cpsmon.engine.cycle.snapshot import Findings, Snapshot, without_windows
+from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.panel import Layout, Tick
 from cpsmon.engine.report import Incident, Rank
 from cpsmon.errors import InputError, suggestion
@@ -124,9 +123,8 @@ def scan(frame: pd.DataFrame, subsystem: str, time: str | None = None, **setting
     config = validated(FleetConfig, {"topic": "{subsystem}", **settings}, "scan")
     rows = rows_of(frame, subsystem, time, config)
     longest = int(pd.Series([row.subsystem for row in rows]).value_counts().max())
-    every = usual_cadence(config, longest) if config.target else len(rows)
-    analysis = partial(_for_incidents, config)
-    replay = Replay("scan", config, Limits(), every, clock.time(), time is not None, analysis)
+    every = usual_cadence(config, longest)
+    replay = Replay("scan", config, Limits(), every, clock.time(), time is not None, _for_incidents)
     found, told = Scan(replay, time is not None), set[str]()
     with threadpool_limits(1):  # the models are small, and more threads only spin
         for report, _ in replay.run(rows):
@@ -139,13 +137,11 @@ def scan(frame: pd.DataFrame, subsystem: str, time: str | None = None, **setting
     return found
 
 
-def _for_incidents(config: FleetConfig, snapshot: Snapshot) -> Findings:
+def _for_incidents(snapshot: Snapshot) -> Findings:
     """Only the part of a cycle that an incident can come from."""
-    if config.target is None:
-        return without_windows(snapshot)
     from cpsmon.engine.cycle.analysis import analyse
 
-    return analyse(snapshot, ensemble=False)
+    return analyse(snapshot, trees=False)
 
 
 def _table(records: Iterable[Any], kind: type) -> pd.DataFrame:

@@ -21,34 +21,43 @@ from benchmarks.drift.trial import Run, make_run, scored
 
 
 def consistency_alone(run: Run) -> rivals.Alerts:
-    """The deficit against its own limit, with no peer check."""
-    return rivals.confirmed(
+    """The deficit at its own limit twice in a row, with no relation check."""
+    scores = [
         (
             run.time_of(report),
             {
-                name
+                name: evidence.score
                 for name, part in report.subsystems.items()
-                if any(e.measure == "consistency" and e.value >= e.limit for e in part.evidence)
+                for evidence in part.evidence
+                if evidence.measure == "consistency"
             },
         )
         for report in run.reports
-    )
+    ]
+    return rivals.over_the_limit(scores, 1, in_a_row=2)
 
 
 def measure(job: tuple[str, int]) -> dict[str, Any]:
     run = make_run(*job)
-    # The most sensitive goes first, so that the shared findings hold every explanation.
-    scores = {level: run.score(level) for level in ("high", "low", "normal")}
+    own = run.score()
     fleet, errors = run.fleet, rivals.peer_errors(run.fleet)
-    scores["consistency"] = scored(fleet, consistency_alone(run))
-    scores["ks"] = scored(
-        fleet, rivals.kolmogorov_smirnov(fleet, list(map(run.time_of, run.reports)))
-    )
-    scores["adwin"] = scored(fleet, rivals.adwin(errors))
+    others = {
+        "consistency": {"its own limit": consistency_alone(run)},
+        "ks": rivals.kolmogorov_smirnov(fleet, list(map(run.time_of, run.reports))),
+        "adwin": rivals.adwin(errors),
+    }
     if "NANNYML_PYTHON" in os.environ:
-        scores["nannyml"] = scored(fleet, rivals.nannyml(errors))
-    results = {monitor: asdict(score) for monitor, score in scores.items()}
-    return {"case": job[0], "seed": job[1], "healthy_cycles": run.healthy_cycles} | results
+        others["nannyml"] = rivals.nannyml(errors)
+    return {
+        "case": job[0],
+        "seed": job[1],
+        "healthy_cycles": run.healthy_cycles,
+        "median_consistency": [report.band.median for report in run.reports if report.band],
+        "cpsmon": {"normal": asdict(own)},
+    } | {
+        monitor: {setting: asdict(scored(fleet, alerts)) for setting, alerts in settings.items()}
+        for monitor, settings in others.items()
+    }
 
 
 def main() -> None:
@@ -65,16 +74,19 @@ def main() -> None:
     runs = [json.loads(line) for line in args.results.read_text().splitlines()]
     done = {(run["case"], run["seed"]) for run in runs}
     jobs = [(case, seed) for case in args.cases or CASES for seed in range(CASES[case].runs)]
-    jobs = sorted(set(jobs) - done, key=lambda job: job[::-1]) if not args.report_only else []
+    # In this order, a run that is stopped early has done the same share of each case.
+    jobs = sorted(set(jobs) - done, key=lambda job: (job[1] / CASES[job[0]].runs, job[0]))
+    jobs = [] if args.report_only else jobs
     with ProcessPoolExecutor(args.jobs) as pool, args.results.open("a") as results:
         for number, run in enumerate(pool.map(measure, jobs), 1):
             runs.append(run)
             print(json.dumps(run), file=results, flush=True)
             print(f"\r{number} of {len(jobs)} runs", end="", file=sys.stderr)
 
-    from benchmarks.drift.tables import plot, tables
+    from benchmarks.drift.tables import plot, tables, within_the_budget
 
-    print(f"\n{tables(runs)}")
+    runs, settings = within_the_budget(runs)
+    print(f"\n{tables(runs, settings)}")
     plot(runs, args.plot)
 
 

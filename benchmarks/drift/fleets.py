@@ -12,7 +12,7 @@ import pandas as pd
 from cpsmon.demo.grid import FEATURES, Physics, Regime, labels
 from cpsmon.engine.data.rows import Row
 
-WINDOW, EVERY = 1000, 250
+WINDOW, EVERY, LOOK = 1000, 250, 50
 TARGET = "y"
 NEVER = 10**9
 
@@ -27,6 +27,10 @@ class Fleet:
     onset: int = NEVER
     end: int = NEVER
     affected: frozenset[str] = field(default=frozenset())  # the sensors at fault
+
+    @property
+    def size(self) -> int:
+        return self.table.subsystem.nunique()
 
     def rows(self) -> Iterator[Row]:
         values = self.table.drop(columns=["subsystem", "time"])

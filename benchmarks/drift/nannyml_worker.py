@@ -8,10 +8,14 @@ import nannyml
 import pandas as pd
 
 
-def flags(
+def deviations(
     columns: dict[str, list[object]], window: int, chunk: int
-) -> dict[str, list[tuple[float, bool]]]:
-    """For classes the error is 0 or 1, so that its mean is 1 less the accuracy."""
+) -> list[tuple[str, float, float]]:
+    """Each chunk's subsystem, its end, and how far its error lies above the reference's.
+
+    That is in the standard deviations by which NannyML sets its threshold, at three by default.
+    For classes the error is 0 or 1, so that its mean is 1 less the accuracy.
+    """
     table = pd.DataFrame(columns).assign(perfect=0.0)
     monitor = nannyml.PerformanceCalculator(
         metrics=["mae"],
@@ -20,19 +24,21 @@ def flags(
         problem_type="regression",
         chunker=nannyml.chunk.SizeBasedChunker(chunk, incomplete="drop"),
     ).fit(table[table.time < window].sort_values(["subsystem", "time"], ignore_index=True))
-    result = {}
-    for name, rows in table[table.time >= window].groupby("subsystem"):
-        if len(rows) >= chunk:
-            monitor.result.data = monitor.result.filter(period="reference").data
-            found = monitor.calculate(rows.reset_index(drop=True)).filter(period="analysis").to_df()
-            times = rows.time.to_numpy()[found["chunk", "end_index"]] + 1
-            alerts = found["mae", "alert"]
-            result[name] = list(zip(times.tolist(), alerts.tolist(), strict=True))
-    return result
+    later = table[table.time >= window].groupby("subsystem")
+    rows = pd.concat(own[: len(own) // chunk * chunk] for _, own in later).reset_index(drop=True)
+    result = monitor.calculate(rows)
+    usual, found = (result.filter(period=period).to_df() for period in ("reference", "analysis"))
+    centre = usual["mae", "value"].mean()
+    spread = (found["mae", "upper_threshold"] - centre) / 3
+    ends = rows.iloc[found["chunk", "end_index"]]
+    scores = (found["mae", "value"] - centre) / spread
+    return list(
+        zip(ends.subsystem.tolist(), (ends.time + 1).tolist(), scores.tolist(), strict=True)
+    )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     while sys.stdin.buffer.peek(1):
-        pickle.dump(flags(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        pickle.dump(deviations(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
         sys.stdout.buffer.flush()

@@ -1,13 +1,13 @@
-"""The monitors that users would pick otherwise, each given the same fleet and cycle boundaries.
+"""The monitors that users would pick otherwise, each at a range of settings.
 
-Each returns its alerts as (subsystem, time). Like cpsmon, a monitor that flags windows alerts at
-the second flag in a row, and again only after a cycle without one.
+Each returns its alerts, as (subsystem, time), by setting. The report then takes the setting that
+finds most within the false alerts that cpsmon is allowed.
 """
 
 import os
 import pickle
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -20,36 +20,44 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from benchmarks.drift.fleets import EVERY, TARGET, WINDOW, Fleet
 
 Alerts = list[tuple[str, float]]
+Scores = list[tuple[float, dict[str, float]]]  # at each time, by subsystem
 
-_KS_LEVEL = 0.001  # for a whole window, divided among its columns
+_KS_LEVELS = (3, 4, 5, 7, 10, 15, 20, 30, 45, 70, 100)  # as powers of a tenth, for a whole window
+_ADWIN_DELTAS = (2e-3, 1e-5, 1e-8, 1e-12, 1e-17, 1e-25)
+_NANNYML_DEVIATIONS = (2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 8)
 
 
-def confirmed(flags: Iterable[tuple[float, set[str]]]) -> Alerts:
-    alerts, before, earlier = [], set(), set()
-    for time, flagged in flags:
-        alerts += [(name, time) for name in sorted((flagged & before) - earlier)]
-        before, earlier = flagged, before
+def over_the_limit(scores: Scores, limit: float, in_a_row: int) -> Alerts:
+    """An alert at that many flags in a row, and again only after a look without one."""
+    alerts, runs = [], {}
+    for time, own in scores:
+        for name, score in own.items():
+            runs[name] = (runs.get(name, 0) + 1) * (score >= limit)
+            alerts += [(name, time)] * (runs[name] == in_a_row)
     return alerts
 
 
-def kolmogorov_smirnov(fleet: Fleet, cycles: list[float]) -> Alerts:
+def _at_each_limit(scores: Scores, limits: Iterable[float], told: str) -> dict[str, Alerts]:
+    return {
+        told.format(limit) + ", twice in a row" * (n - 1): over_the_limit(scores, limit, n)
+        for limit in limits
+        for n in (1, 2)
+    }
+
+
+def kolmogorov_smirnov(fleet: Fleet, cycles: list[float]) -> dict[str, Alerts]:
     """Each column of a window, the target included, against the same column of its peers'."""
-    table = _coded(fleet.table)
-
-    def flags() -> Iterator[tuple[float, set[str]]]:
-        for time in cycles:
-            windows = table[table.time < time].groupby("subsystem").tail(WINDOW)
-            values = windows.drop(columns=["subsystem", "time"]).to_numpy()
-            flagged = set()
-            for name, rows in windows.groupby("subsystem").indices.items():
-                peers = np.delete(values, rows, axis=0)
-                peers = peers[:: len(peers) // 3000 + 1]
-                if len(rows) >= 200 and len(peers):
-                    p = ks_2samp(values[rows], peers, method="asymp").pvalue
-                    flagged |= {str(name)} if p.min() < _KS_LEVEL / len(p) else set()
-            yield time, flagged
-
-    return confirmed(flags())
+    table, scores = _coded(fleet.table), []
+    for time in cycles:
+        windows = table[table.time < time].groupby("subsystem").tail(WINDOW)
+        values, own = windows.drop(columns=["subsystem", "time"]).to_numpy(), {}
+        for name, rows in windows.groupby("subsystem").indices.items():
+            peers = np.arange(0, len(values), len(values) // 3000 + 1)
+            if len(rows) >= 200 and len(peers := np.setdiff1d(peers, rows)):
+                p = ks_2samp(values[rows], values[peers], method="asymp").pvalue
+                own[str(name)] = -np.log10(p.min() * len(p) + 1e-300)
+        scores.append((time, own))
+    return _at_each_limit(scores, _KS_LEVELS, "p below 1e-{}")
 
 
 def peer_errors(fleet: Fleet) -> pd.DataFrame:
@@ -69,29 +77,29 @@ def peer_errors(fleet: Fleet) -> pd.DataFrame:
     return table[["subsystem", "time"]].assign(error=error * 1.0)
 
 
-def adwin(errors: pd.DataFrame) -> Alerts:
-    """River's ADWIN, with its defaults, on each subsystem's stream of errors."""
-    alerts = []
+def adwin(errors: pd.DataFrame) -> dict[str, Alerts]:
+    """River's ADWIN on each subsystem's stream of errors."""
+    found: dict[str, Alerts] = {f"delta {delta:g}": [] for delta in _ADWIN_DELTAS}
     for name, rows in errors.groupby("subsystem"):
-        detector = ADWIN()
-        for time, error in zip(rows.time.tolist(), rows.error.tolist(), strict=True):
-            detector.update(error)
-            if detector.drift_detected:
-                alerts.append((str(name), time))
-    return alerts
+        stream = list(zip(rows.time.tolist(), rows.error.tolist(), strict=True))
+        for delta, alerts in zip(_ADWIN_DELTAS, found.values(), strict=True):
+            detector, before = ADWIN(delta), len(alerts)
+            for time, error in stream:
+                detector.update(error)
+                if detector.drift_detected:
+                    alerts.append((str(name), time))
+            if len(alerts) == before:  # a stricter setting finds nothing either
+                break
+    return found
 
 
-def nannyml(errors: pd.DataFrame) -> Alerts:
+def nannyml(errors: pd.DataFrame) -> dict[str, Alerts]:
     """NannyML's performance monitor, with the fleet's first windows as its reference."""
     worker = _nannyml_process()
     pickle.dump((errors.to_dict("list"), WINDOW, EVERY), worker.stdin)
     worker.stdin.flush()
-    flags = pickle.load(worker.stdout)
-    return [
-        alert
-        for name, chunks in flags.items()
-        for alert in confirmed((time, {name} if flagged else set()) for time, flagged in chunks)
-    ]
+    scores = [(time, {name: z}) for name, time, z in pickle.load(worker.stdout)]
+    return _at_each_limit(scores, _NANNYML_DEVIATIONS, "{} deviations")
 
 
 @cache

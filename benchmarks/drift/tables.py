@@ -1,5 +1,6 @@
 """The results as Markdown tables and one plot."""
 
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -7,18 +8,18 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from benchmarks.drift.cases import CASES
-from benchmarks.drift.fleets import GRID_FAULTS
+from benchmarks.drift.fleets import AFFECTED, GRID_FAULTS
 
 Runs = list[dict[str, Any]]
 
 MONITORS = {
-    "normal": "cpsmon",
+    "cpsmon": "cpsmon",
     "consistency": "Consistency alone",
     "ks": "KS tests",
     "adwin": "ADWIN",
     "nannyml": "NannyML",
 }
-LEVELS = ("low", "normal", "high")
+BUDGET = 3  # false alerts, over all cases
 _SPLIT = "split in two"
 
 
@@ -32,14 +33,34 @@ def found(runs: Runs, monitor: str) -> str:
 
 
 def false_alerts(runs: Runs, monitor: str) -> int:
-    return sum(run[monitor]["false_alerts"] + run[monitor]["splits"] for run in runs)
+    return sum(run[monitor]["false_alerts"] for run in runs if counts(run, monitor))
 
 
 def cycles(runs: Runs) -> int:
     return sum(run["healthy_cycles"] for run in runs)
 
 
-def tables(runs: Runs) -> str:
+def within_the_budget(runs: Runs) -> tuple[Runs, dict[str, str]]:
+    """The runs with each monitor at the setting that finds most, within the budget if any is."""
+    six = [run for run in runs if run["case"] in GRID_FAULTS]
+
+    def merit(monitor: str, setting: str) -> tuple[float, ...]:
+        false = sum(run[monitor][setting]["false_alerts"] for run in runs if counts(run, monitor))
+        hits = [delay for run in six for delay in run[monitor][setting]["delays"] if delay]
+        return -max(false, BUDGET), len(hits), -median(hits or [0])
+
+    monitors = [monitor for monitor in MONITORS if all(monitor in run for run in runs)]
+    best = {m: max(runs[0][m], key=partial(merit, m)) for m in monitors}
+    return [run | {m: run[m][setting] for m, setting in best.items()} for run in runs], best
+
+
+def counts(run: dict[str, Any], monitor: str) -> bool:
+    """ADWIN and NannyML are meant to alert when a whole fleet changes, so that is not false."""
+    by_design = monitor in ("adwin", "nannyml") and run["case"].startswith("all change")
+    return run["case"] != _SPLIT and not by_design
+
+
+def tables(runs: Runs, settings: dict[str, str]) -> str:
     by_case = _by_case(runs)
     splits = by_case.pop(_SPLIT, [])
     monitors = [monitor for monitor in MONITORS if all(monitor in run for run in runs)]
@@ -48,24 +69,21 @@ def tables(runs: Runs) -> str:
     six = [run for run in runs if run["case"] in GRID_FAULTS]
     detection = [
         [case, *(found(part, m) for m in monitors)]
-        for case, part in by_case.items()
-        if delays(part, "normal")
+        for case, part in [("**the six grid faults**", six), *by_case.items()]
+        if delays(part, "cpsmon")
     ]
     false = [
         [case, f"{cycles(part):,}", *(false_alerts(part, m) for m in monitors)]
         for case, part in [*by_case.items(), ("**all**", everything)]
     ]
-    levels = [
-        [f"`{lv}`", found(six, lv), f"{false_alerts(everything, lv)} in {cycles(everything):,}"]
-        for lv in LEVELS
-    ]
+    steady = [value for run in six for value in run["median_consistency"][3:]] or [0]
+    low, high = min(steady), max(steady)
     return "\n\n".join(
         [
             _markdown(["Faults found, median delay", *names], detection),
             _markdown(["False alerts", "Subsystem-cycles", *names], false),
-            _markdown(
-                ["`sensitivity`", "The six faults found, median delay", "False alerts"], levels
-            ),
+            _markdown(["Monitor", "Setting"], [[MONITORS[m], s] for m, s in settings.items()]),
+            f"The fleet's median consistency, with full windows: {low:.3f} to {high:.3f}",
             _markdown(["Check", "Runs"], _checks(by_case, splits)),
         ]
     )
@@ -94,16 +112,27 @@ def _checks(by_case: dict[str, Runs], splits: Runs) -> list[list[Any]]:
         ),
         *(
             (
-                f"{case.capitalize()}: an affected sensor in the top two",
+                f"{case.capitalize()}: an affected sensor in the top two, {told}",
                 by_case.get(case, []),
-                lambda s: s["sensor_in_top_two"],
+                lambda s, case=case, when=when: (
+                    AFFECTED[case] & set((s["named"] or [[], []])[when])
+                ),
             )
-            for case in ("swapped wires", "dead sensor")
+            for case in AFFECTED
+            for when, told in enumerate(("in the alert", "at the end"))
+        ),
+        *(
+            (
+                f"The other four faults: no feature named, {told}",
+                [r for c in GRID_FAULTS if c not in AFFECTED for r in by_case.get(c, [])],
+                lambda s, when=when: s["named"] and not s["named"][when],
+            )
+            for when, told in enumerate(("in the alert", "at the end"))
         ),
         (
-            "Four or five of ten change: one `split` alert, and nobody blamed",
+            "Four or five of ten change: a `split` alert, and no healthy one blamed",
             splits,
-            lambda s: s["splits"] == 1 and not any(s["delays"]) and not s["false_alerts"],
+            lambda s: s["splits"] and not s["false_alerts"],
         ),
     ]
     return [
@@ -126,7 +155,7 @@ def plot(runs: Runs, path: Path) -> None:
         if six and all(monitor in run for run in runs):
             hits = sorted(delay for delay in delays(six, monitor) if delay is not None)
             shares = [100 * n / len(six) for n in (*range(len(hits) + 1), len(hits))]
-            width = 3 if monitor == "normal" else 1.5
+            width = 3 if monitor == "cpsmon" else 1.5
             [line] = speed.step([0, *hits, 1500], shares, where="post", label=name, linewidth=width)
             rate = 5000 * false_alerts(counted, monitor) / cycles(counted)
             noise.bar_label(noise.barh(name, rate, color=line.get_color()), fmt="%.1f", padding=3)

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from benchmarks.drift.cases import CASES
-from benchmarks.drift.fleets import EVERY, NEVER, TARGET, Fleet
+from benchmarks.drift.fleets import EVERY, LOOK, NEVER, TARGET, Fleet
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.engine.cycle.analysis import analyse
@@ -22,37 +22,39 @@ class Score:
     delays: list[float | None]  # rows until each faulty subsystem's alert; None if it got none
     false_alerts: int
     splits: int = 0
-    sensor_in_top_two: bool | None = None
+    named: list[list[str]] | None = None  # the top two features, in the alert and at the end
     resolved_after: float | None = None  # rows from the fault's end
     flaps: int = 0
 
 
 @dataclass
 class Run:
-    """The same findings serve every sensitivity, which only the verdicts depend on."""
+    """The models are looked after every `LOOK` rows. The trees, which no incident depends on,
+    are grown every `EVERY` rows, and give the reports that are kept."""
 
     fleet: Fleet
-    every: int = EVERY
+    look: int = LOOK
     reports: list[Report] = field(default_factory=list)
-    _findings: dict[int, Findings] = field(default_factory=dict)
 
-    def alerts(self, sensitivity: str) -> list[tuple[float, Alert]]:
-        def analysis(snapshot: Snapshot) -> Findings:
-            cycle = len(self.reports)
-            if cycle not in self._findings:
-                self._findings[cycle] = analyse(snapshot, ensemble=False)
-            return self._findings[cycle]
-
+    def alerts(self, sensitivity: str = "normal") -> list[tuple[float, Alert]]:
         config = FleetConfig(topic="{subsystem}", target=TARGET, sensitivity=sensitivity)
-        replay = Replay("fleet", config, Limits(), self.every, NEVER, analysis=analysis)
-        self.reports, alerts = [], []
+        self.reports, alerts, looks = [], [], 0
+
+        def with_trees() -> bool:
+            return (looks + 1) % max(1, EVERY // self.look) == 0
+
+        def analysis(snapshot: Snapshot) -> Findings:
+            return analyse(snapshot, trees=with_trees(), ensemble=False)
+
+        replay = Replay("fleet", config, Limits(), self.look, NEVER, analysis=analysis)
         for report, changes in replay.run(self.fleet.rows()):
-            self.reports.append(report)
+            self.reports += [report] * with_trees()
             alerts += [(self.time_of(alert), alert) for alert in changes]
+            looks += 1
         return alerts
 
     def time_of(self, report: Report | Alert) -> float:
-        return datetime.fromisoformat(report.time).timestamp() + 1
+        return _seconds(report.time) + 1
 
     def score(self, sensitivity: str = "normal") -> Score:
         fleet, alerts = self.fleet, self.alerts(sensitivity)
@@ -62,10 +64,11 @@ class Run:
         )
         score.splits = sum(alert.kind == "split" for _, alert in firing)
         score.false_alerts += sum(alert.kind in ("sensor", "stopped") for _, alert in firing)
+        score.false_alerts += score.splits * (2 * len(fleet.faulty) < 0.8 * fleet.size)
         own = [(t, a) for t, a in alerts if a.kind == "drift" and a.subsystem in fleet.faulty]
-        if fleet.affected:
-            top = own[0][1].explanation.features[:2] if own else ()
-            score.sensor_in_top_two = any(item.feature in fleet.affected for item in top)
+        if own and (why := own[0][1].explanation):
+            last = self.reports[-1].subsystems[own[0][1].subsystem].explanation or why
+            score.named = [[item.feature for item in each.features[:2]] for each in (why, last)]
         if fleet.end != NEVER and own:
             score.flaps = sum(alert.change == "opened" for _, alert in own) - 1
             score.resolved_after = (
@@ -75,12 +78,16 @@ class Run:
 
     @property
     def healthy_cycles(self) -> int:
-        """The verdicts that could have been false alerts."""
+        """The verdicts that could have been false alerts, one for every `EVERY` rows."""
         return sum(
             part.score is not None and name not in self.fleet.faulty
             for report in self.reports
             for name, part in report.subsystems.items()
         )
+
+
+def _seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
 
 
 def make_run(case: str, seed: int) -> Run:

@@ -2,16 +2,17 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.cycle.snapshot import without_windows
+from cpsmon.engine.cycle.analysis import analyse
 from cpsmon.engine.report import Alert, Incident, Rank
 from cpsmon.ingest.tables.frames import rows_of
-from cpsmon.replay import Replay
+from cpsmon.replay import Replay, usual_cadence
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,13 @@ class Result:
         return [alert for alert in self.alerts if alert.kind not in ("stopped", "silent")]
 
 
-def cpsmon(table: pd.DataFrame) -> Result:
-    """As `replay` with only --subsystem and --time. No incident then depends on the trees."""
-    config = FleetConfig(topic="{subsystem}")
+def cpsmon(table: pd.DataFrame, target: str | None = None) -> Result:
+    """As `replay` with only --subsystem and --time, less the trees, which no incident needs."""
+    config = FleetConfig(topic="{subsystem}", target=target)
     rows = rows_of(table, "unit", "timestamp", config)
-    replay = Replay("fleet", config, Limits(), len(rows), time.time(), analysis=without_windows)
+    every = usual_cadence(config, table.unit.value_counts().max())
+    analysis = partial(analyse, trees=False)
+    replay = Replay("fleet", config, Limits(), every, time.time(), analysis=analysis)
     alerts = [alert for _, alerts in replay.run(rows) for alert in alerts]
     firing = [alert for alert in alerts if alert.status == "firing"]
     return Result(firing, replay.incidents(), replay.fleet.monitor.ranking())

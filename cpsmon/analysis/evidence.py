@@ -6,6 +6,9 @@ from typing import Literal
 FEWEST_SUBSYSTEMS = 3  # of two that differ, neither is the odd one
 SHORTEST_RUN = 50  # readings, of a sensor fault
 
+# A departure lasts until its score falls below this share of the score that flagged it.
+HOLD = 0.5
+
 Measure = Literal["consistency", "loss", "residual", "same_time"]
 SensorFault = Literal["stuck", "vanished"]
 
@@ -20,7 +23,7 @@ class Measurement:
     score: float  # 1 at the limit; a flag needs 1 at normal sensitivity
     ongoing: bool = True  # the newest rows show it too, so it is no passing disturbance
     decision: str | None = None  # the class that a residual concerns
-    signal: str | None = None  # that a same-time departure concerns
+    signal: str | None = None  # that it concerns; None for consistency
 
 
 @dataclass(frozen=True)
@@ -42,28 +45,13 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Extent:
-    """Since when a subsystem has departed, and for a numeric target its means since then."""
+class Cause:
+    """What a departure from the peers' model depends on. Empty if too few rows can tell."""
 
-    began: float
-    rows: int
-    interval: float  # seconds between its rows
-    observed: float | None = None
-    expected: float | None = None
-
-
-@dataclass(frozen=True)
-class Assessment:
-    evidence: tuple[Measurement, ...] = ()  # empty if the subsystem could not be compared
     features: tuple[Involvement, ...] = ()
     swaps: tuple[tuple[str, str], ...] = ()  # exchanges of two features that would explain it
     regions: tuple[Outcome, ...] = ()
-    unlike_inputs: tuple[str, ...] = ()
-    extent: Extent | None = None
-
-    @property
-    def score(self) -> float | None:
-        return max((evidence.score for evidence in self.evidence), default=None)
+    uniform: bool = False  # it is the same everywhere
 
 
 @dataclass(frozen=True)
@@ -74,8 +62,8 @@ class Levels:
 
     @property
     def hold(self) -> float:
-        """An alert lasts until the score falls below this, so that it cannot flap."""
-        return 0.6 * self.flag
+        """An incident lasts until the score falls below this, so that it cannot flap."""
+        return HOLD * self.flag
 
 
 LEVELS = {"low": Levels(1.5), "normal": Levels(1.0), "high": Levels(0.75)}

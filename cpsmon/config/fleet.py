@@ -1,5 +1,6 @@
 """How one fleet is analysed."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
@@ -20,11 +21,18 @@ def _names(value: object) -> object:
     return (value,) if isinstance(value, str) and value != "all" else value
 
 
+def _members(value: object) -> object:
+    """YAML reads a subsystem called 7 as a number."""
+    members = value if isinstance(value, list | tuple) else [value]
+    return [str(member) if type(member) is int else member for member in members]
+
+
 class FleetConfig(SourceConfig):
     target_type: TargetType = "auto"
     features: tuple[Name, ...] | None = None
     watch: Annotated[Literal["all"] | tuple[Name, ...] | None, BeforeValidator(_names)] = None
     signals: dict[Name, SignalConfig] = {}  # noqa: RUF012 (pydantic copies it)
+    groups: dict[Name, Annotated[tuple[Name, ...], BeforeValidator(_members)]] = {}  # noqa: RUF012
     ignore: tuple[Name, ...] = ()
     categorical: tuple[Name, ...] = ()
     window: Annotated[int | Span, BeforeValidator(parse_rows_or_span)] = 1000
@@ -33,6 +41,7 @@ class FleetConfig(SourceConfig):
     silent_after: Duration | None = None  # learned from each subsystem's pauses if unset
     forget_after: Duration = 30 * 86400.0
     learner: str = "cart"
+    trees: Literal["shared", "apart"] = "shared"
     coalitions: Literal["steady", "exact"] = "steady"
     ensemble: Literal["forest", "trees"] = "forest"
     predict: Literal["unlabelled", "all"] = "unlabelled"
@@ -43,6 +52,17 @@ class FleetConfig(SourceConfig):
         if self.watch is None:
             return self.target in (None, signal)
         return self.watch == "all" or any(matches(signal, pattern) for pattern in self.watch)
+
+    def group_of(self, subsystem: str) -> str | None:
+        """A group that lists the very name wins. Otherwise the first one that fits does."""
+        by_name = (name for name, members in self.groups.items() if subsystem in members)
+        fitting = (n for n, own in self.groups.items() if any(matches(subsystem, p) for p in own))
+        return next(by_name, None) or next(fitting, None)
+
+    def group_numbers(self, subsystems: Iterable[str]) -> list[int]:
+        """Those that are in no named group have the number 0."""
+        numbers = {name: number for number, name in enumerate([None, *self.groups])}
+        return [numbers[self.group_of(subsystem)] for subsystem in subsystems]
 
     def signal(self, name: str) -> SignalConfig:
         """All entries of `signals` that fit. Later ones win, and the exact name wins over all."""
@@ -58,6 +78,18 @@ class FleetConfig(SourceConfig):
         if isinstance(window, int) and not FEWEST_WINDOW_ROWS <= window <= MOST_WINDOW_ROWS:
             raise ValueError(f"a window holds {FEWEST_WINDOW_ROWS} to {MOST_WINDOW_ROWS:,} rows")
         return window
+
+    @field_validator("groups")
+    @classmethod
+    def _nobody_is_in_two_groups(
+        cls, groups: dict[str, tuple[str, ...]]
+    ) -> dict[str, tuple[str, ...]]:
+        home: dict[str, str] = {}
+        for name, members in groups.items():
+            for member in members:
+                if home.setdefault(member, name) != name:
+                    raise ValueError(f"{member!r} is in both {home[member]} and {name}")
+        return groups
 
     @field_validator("learner")
     @classmethod

@@ -15,8 +15,9 @@ from typing import Any
 
 from joblib import cpu_count
 
-from cpsmon.engine.cycle.analysis import SUBSYSTEMS_A_TASK, analyse
+from cpsmon.engine.cycle.analysis import analyse
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
+from cpsmon.engine.cycle.trees import SUBSYSTEMS_A_TASK
 
 _MOST_PROCESSES = 8  # beyond this, the parts that run in the worker itself set the pace
 _CLUSTER_PATIENCE = 5.0  # seconds to connect, or to be without a Dask worker

@@ -15,7 +15,8 @@ from cpsmon.analysis.peers.arrays import rearranged
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.engine.data.panel import Latest, Layout, Panel, Signals, Tick, is_needed, new_signals
-from cpsmon.engine.data.signal_roles import Roles
+from cpsmon.engine.data.signal_roles import IDLE, Roles
+from cpsmon.engine.data.table import Work
 from cpsmon.engine.data.ticks import Cadence, TickCutter, Waiting
 from cpsmon.engine.detectors.base import TickDetector
 from cpsmon.engine.detectors.same_time import SameTime
@@ -60,6 +61,21 @@ class Comparison:
         possible = roles.watched & ~(roles.counter | roles.angle | roles.shared)
         names = self.state.layout.signals
         return () if self._config.target else tuple(names[s] for s in np.flatnonzero(possible))
+
+    def work(self) -> Work | None:
+        roles, names = self.roles, self.state.layout.signals
+        if roles.work is None or roles.counter[roles.work]:
+            return None
+        return Work(names[roles.work], IDLE * float(roles.high[roles.work]))
+
+    def predictable_signals(self) -> dict[str, float]:
+        """Watched signals, besides the target, for which a peer model is worth a try."""
+        if self._config.target and self._config.watch is None:
+            return {}
+        return self.state.detectors.same_time.moved_by_features(self.roles)
+
+    def shared_signals(self) -> list[str]:
+        return [self.state.layout.signals[s] for s in np.flatnonzero(self.roles.shared)]
 
     def configure(self, config: FleetConfig, limits: Limits) -> None:
         """A signal that is watched no longer starts afresh, as a feature if it still is one."""
@@ -123,8 +139,8 @@ class Comparison:
         state, old, new = self.state, self.state.layout, Layout(tuple(subsystems), tuple(signals))
         with np.errstate(all="ignore"):
             void = {*void, *state.signals.learn(old, self._config)}
-        rows = np.array([old.row.get(n, -1) for n in new.subsystems], int)
-        columns = np.array([-1 if n in void else old.column.get(n, -1) for n in new.signals], int)
+        rows, columns = new.positions_in(old)
+        columns[[name in void for name in new.signals]] = -1
         state.layout = new
         state.latest = rearranged(state.latest, rows, columns)
         state.ledger = rearranged(state.ledger, rows, columns)

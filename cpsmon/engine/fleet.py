@@ -8,17 +8,14 @@ arrive in between. `now` is always a clock that never jumps. Nothing here is thr
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from statistics import median
 from zlib import crc32
 
 import orjson
 
 from cpsmon.analysis.data.values import label, reading
-from cpsmon.analysis.relation.activity import UsualSizes
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.engine.comparison import ComparisonState
-from cpsmon.engine.cycle.coalition_ids import identify
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.data.presence import Attendance
@@ -103,6 +100,7 @@ class Fleet:
                 subsystem.unlabelled.remove(self._digest_without_target(values))
             subsystem.targets.arrived(number)
             self._labelled += 1
+            self.monitor.unscored += 1
         else:
             subsystem.targets.lacked(self._labelled)
             try:
@@ -167,14 +165,18 @@ class Fleet:
             self.predictions.await_model()
             self._classes.clear()
             state.target, state.edges, state.tally = None, None, Tally()
-            state.relation, state.usual_sizes = Relation(), UsualSizes()
+            state.relation = Relation()
         self.config, self.limits = config, limits
         self.subsystems.configure(config)
         self.monitor.configure(config, limits, wall_time)
 
     def reset(self, name: str, wall_time: float) -> None:
         """Empty a subsystem's window and clear its record, as after a repair."""
-        self.subsystems.by_name[name].clear()
+        subsystem = self.subsystems.by_name[name]
+        # What it did before its fault says more about a repair than the fault does.
+        if name not in self._note_the_drifters() and subsystem.window:
+            self.state.former.keep(name, subsystem.window.table.rows())
+        subsystem.clear()
         self.monitor.forget(name, wall_time)
 
     def exclude(self, name: str, wall_time: float) -> None:
@@ -190,14 +192,10 @@ class Fleet:
         state.muted = {name: until for name, until in state.muted.items() if until > wall_time}
         for name in self.subsystems.forget_the_long_gone():
             self.predictions.counts.pop(name, None)
+            state.former.forget(name)
             self.monitor.forget(name, wall_time)
         attendance = self.monitor.begin_cycle(now, wall_time)
-        verdicts, sensors = state.relation.verdicts, comparison.state.detectors.sensors
-        drifting = frozenset(
-            lead.subsystem
-            for lead in (case.lead for case in state.incidents.open)
-            if lead.kind == "drift" and lead.subsystem and not lead.in_camp
-        )
+        drifting, monitor = self._note_the_drifters(), self.monitor
         snapshot = Snapshot(
             self.config,
             self.limits,
@@ -209,11 +207,15 @@ class Fleet:
             last_target=state.target,
             candidates=comparison.possible_targets(),
             edges=state.edges,
-            usual_sizes=state.usual_sizes,
             muted=frozenset(state.muted),
-            suspect=frozenset(verdicts) - drifting,
+            suspect=monitor.suspects() - drifting,
             drifting=drifting,
-            sensors={name: sensors.of(name) for name in sensors.faults},
+            groups=monitor.peer_groups(),
+            former=dict(state.former.rows),
+            models=state.relation.models,
+            scored=dict(state.relation.scored),
+            predictable=comparison.predictable_signals(),
+            work=comparison.work(),
         )
         unchanged = self._last is not None and self._last[0] == _essence(snapshot, attendance)
         return Frozen(snapshot, attendance, self._last[1] if self._last and unchanged else None)
@@ -229,13 +231,12 @@ class Fleet:
         if findings.target.name != (state.target or findings.target.name):
             state.tally = Tally()
         state.target, state.target_is_chosen = findings.target.name, self.config.target is None
-        state.edges, state.usual_sizes = findings.edges, findings.usual_sizes
-        state.coalitions = identify(findings.coalitions, state.coalitions) or state.coalitions
+        state.edges = findings.edges
         settled = replace(
             frozen.snapshot,
             last_target=state.target,
             edges=state.edges,
-            usual_sizes=state.usual_sizes,
+            models=findings.models,
         )
         self._last = (_essence(settled, frozen.attendance), findings)
         if len(self._classes) >= self.limits.classes:  # make room for those that have left
@@ -248,12 +249,17 @@ class Fleet:
             for n, f in findings.subsystems.items()
             if n in live and len(live[n].window) >= live[n].window.warm_rows
         }
-        camp = tuple(name for name in findings.camp if name in kept)
-        findings = replace(findings, subsystems=kept, camp=camp)
-        newest = [float(rows.time[-1]) for rows in frozen.snapshot.windows.values()]
-        self.monitor.end_cycle(
-            frozen.attendance, findings, median(newest or [wall_time]), wall_time
-        )
+        self.monitor.end_cycle(frozen.attendance, replace(findings, subsystems=kept), wall_time)
+
+    def _note_the_drifters(self) -> frozenset[str]:
+        """Those with an open incident of their own. Their rows from before it are kept."""
+        cases, former = self.monitor.drifters(), self.state.former
+        for name, case in cases.items():
+            if former.incidents.get(name) != case.id and not case.lead.standing:
+                rows = self.subsystems.by_name[name].window.table.rows()
+                if len(before := rows.take(rows.time < (case.lead.began or 0))):
+                    former.keep(name, before, case.id)
+        return frozenset(cases)
 
     def _place(self, subsystem: Subsystem, row: StoredRow) -> Values:
         values: Values = orjson.loads(row.values)
@@ -303,4 +309,4 @@ def _essence(snapshot: Snapshot, attendance: Attendance) -> object:
     """All that tells one snapshot from another, without holding on to its rows."""
     present = attendance.subsystems
     ends = {n: (present[n], *rows.cells[[0, -1], ID]) for n, rows in snapshot.windows.items()}
-    return replace(snapshot, windows={}), ends
+    return replace(snapshot, windows={}, scored={}), ends

@@ -5,19 +5,26 @@ Invariant: every change of the incidents passes through `_review`, which also re
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
+from math import inf
 from typing import Any, Literal
 
+from cpsmon.analysis.data.values import natural_order
 from cpsmon.analysis.evidence import LEVELS
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.engine.comparison import Comparison, ComparisonState
+from cpsmon.engine.cycle.coalition_ids import identify
+from cpsmon.engine.cycle.peer_groups import PeerGroup, shared_traits, within_peer_groups
 from cpsmon.engine.cycle.snapshot import Findings
 from cpsmon.engine.data.panel import Tick
 from cpsmon.engine.data.presence import Attendance
 from cpsmon.engine.data.subsystems import Subsystems
 from cpsmon.engine.detectors.base import Detector
-from cpsmon.engine.detectors.relation import CycleEnd
+from cpsmon.engine.detectors.judge import Membership
+from cpsmon.engine.detectors.relation import Surroundings
+from cpsmon.engine.detectors.residuals import ROWS_A_STEP
 from cpsmon.engine.incidents.announcements import Occasion
 from cpsmon.engine.incidents.incidents import Case
 from cpsmon.engine.incidents.publishing import Publisher
@@ -30,6 +37,8 @@ from cpsmon.engine.state import FleetState
 Source = Literal["live", "recorded", "untimed"]
 
 _TICKS_BETWEEN_ROLL_CALLS = 4
+_ROWS_BETWEEN_LOOKS = 2 * ROWS_A_STEP  # of a subsystem; a look costs as much for few as for many
+_SUSPICIOUS = 0.7  # of the flagging score
 
 
 class Monitor:
@@ -49,6 +58,7 @@ class Monitor:
         self.alerts: list[Alert] = []
         self.closed: list[Incident] = []
         self.has_news = False
+        self.unscored = 0  # rows that have entered a window since the relation check last looked
 
         self._subsystems, self._state, self._source = subsystems, state, source
         self._publisher = Publisher(name, config, timed=source != "untimed")
@@ -77,6 +87,8 @@ class Monitor:
                 self._review(comparison.state.detectors.all(), rows[-1].time, said)
             if comparison.state.cadence.ticks % _TICKS_BETWEEN_ROLL_CALLS == 0:
                 self._call_the_roll(self._attendance(now), wall_time)
+            if self.unscored >= _ROWS_BETWEEN_LOOKS * len(self._subsystems.by_name):
+                self._score(comparison.state.cadence.cut_until or -inf, wall_time)
         if everything:
             self._call_the_roll(self._attendance(now), wall_time)
 
@@ -88,23 +100,67 @@ class Monitor:
         self._ticked = False
         return attendance
 
-    def end_cycle(
-        self, attendance: Attendance, findings: Findings, time: float, wall_time: float
-    ) -> None:
-        """`time` is that of the newest rows that the cycle saw."""
+    def end_cycle(self, attendance: Attendance, findings: Findings, wall_time: float) -> None:
+        """Rows that the old models can score are not left for the new ones."""
         state, config = self._state, self._publisher.config
-        state.relation.update(CycleEnd(attendance, findings, LEVELS[config.sensitivity], time))
-        for name in state.excluded:
-            state.relation.forget(name)
-        self._cycle_report = cycle_report(
-            self._publisher, state, self.comparison, attendance, findings, self._told(wall_time)
-        )
+        self._score(inf, wall_time)
+        state.relation.use(findings.models, config.target)
+        self._score(inf, wall_time)
+        time, around = self._row_time or wall_time, self._surroundings()
+        state.relation.measure_intervals(around, state.relation.layout.subsystems)
+        state.relation.explain(around, again=True)
         self._review(self._detectors(), time, wall_time)
+
+        groups, alone = self.peer_groups(), {*self.drifters(), *state.muted}
+        allies = findings.coalitions or [tuple(groups)] * any(g.key for g in groups.values())
+        coalitions = within_peer_groups(allies, groups, alone)
+        state.coalitions = identify(coalitions, state.coalitions) or state.coalitions
+        traits = {name: (*g.traits, *findings.stances.get(name, ())) for name, g in groups.items()}
+        traits |= {name: ("muted" if name in state.muted else "drifting",) for name in alone}
+        self._cycle_report = replace(
+            cycle_report(self._publisher, state, self.comparison, attendance, findings),
+            time=self._told(wall_time),
+            coalitions=coalitions,
+            coalition_ids=tuple(state.coalitions) if coalitions else (),
+            coalition_traits=shared_traits(coalitions, traits),
+        )
+        self.report = self._overlaid()
         state.cycle += 1
+
+    def drifters(self) -> dict[str, Case]:
+        """Each one's oldest open incident. A member of a split is not blamed."""
+        leads = ((case.lead, case) for case in reversed(self._state.incidents.open))
+        return {
+            lead.subsystem: case
+            for lead, case in leads
+            if lead.kind == "drift" and lead.subsystem and not lead.in_camp
+        }
+
+    def suspects(self) -> frozenset[str]:
+        level = _SUSPICIOUS * LEVELS[self._publisher.config.sensitivity].flag
+        measured = self._state.relation.measurements().items()
+        return frozenset(name for name, own in measured if any(m.score >= level for m in own))
+
+    def peer_groups(self) -> dict[str, PeerGroup]:
+        """Of each subsystem that is watched. The key is empty in a fleet of one kind."""
+        config, state = self._publisher.config, self._state
+        judges = (self.comparison.state.detectors.same_time, state.relation)
+        names = sorted(self._subsystems.by_name.keys() - state.excluded, key=natural_order)
+        groups = {}
+        for name, number in zip(names, config.group_numbers(names), strict=True):
+            camps = [judge.camps.get(name, Membership()) for judge in judges]
+            key = (number, *(each.camp for each in camps))
+            named = [f"in the group {config.group_of(name)}"] * bool(number)
+            traits = (*named, *(trait for each in camps for trait in each.traits))
+            groups[name] = PeerGroup(key if any(key) else (), traits)
+        return groups
 
     def configure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
         self._publisher = Publisher(self._publisher.fleet, config, self._publisher.timed)
         self.comparison.configure(config, limits)
+        relation = self._state.relation
+        kept = (m for m in relation.models if m.signal == config.target or config.watches(m.signal))
+        relation.use(list(kept), config.target)
         self._review_after("configuration", wall_time)
 
     def forget(self, name: str, wall_time: float) -> None:
@@ -125,6 +181,35 @@ class Monitor:
         roles = self.comparison.roles
         ranks = ranking(compared.ledger, compared.layout, roles, blames, self._publisher)
         return [rank for rank in ranks if rank.subsystem not in state.excluded]
+
+    def _score(self, until: float, wall_time: float) -> None:
+        """Give the relation check the rows that it has not seen, from before `until`."""
+        relation, self.unscored = self._state.relation, 0
+        if not relation.useful_models:
+            return
+        clocks, new = self.comparison.state.cadence.clocks, {}
+        for name, subsystem in self._subsystems.by_name.items():
+            if name not in self._state.excluded:
+                last, ahead = relation.scored.get(name, 0), clocks.correction(name)
+                new[name] = subsystem.window.table.rows_after(last, until + ahead)
+        for step in relation.steps(new, self._surroundings()):
+            if relation.update(step):
+                self.has_news, time = True, step.readings.time
+                self._review(
+                    [relation],
+                    time,
+                    wall_time if self._source == "live" else self._row_time or time,
+                )
+
+    def _surroundings(self) -> Surroundings:
+        live, comparison = self._subsystems.by_name, self.comparison
+        return Surroundings(
+            config=self._publisher.config,
+            window=lambda name: live[name].window.table.rows(),
+            muted=self._state.muted,
+            shared=comparison.shared_signals(),
+            work=comparison.work(),
+        )
 
     def _detectors(self) -> list[Detector[Any]]:
         state = self._state

@@ -36,14 +36,9 @@ class Explanation:
     rules: tuple[Outcome, ...]  # where the subsystem departs furthest
 
     def lines(self) -> list[str]:
-        if not (self.features or self.rules):
-            return list(self.evidence)
         involved = ", ".join(f"{f.feature} ({f.share:.0%})" for f in self.features)
-        return [
-            *self.evidence,
-            f"features most involved: {involved or 'none stands out'}",
-            *(rule.text for rule in self.rules),
-        ]
+        named = [f"features most involved: {involved}"] if involved else []
+        return [*self.evidence, *named, *(rule.text for rule in self.rules)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,12 +114,14 @@ class SubsystemReport:
     rows: int
     rows_seen: int
     consistency: float | None = None  # the mean with its peers
+    own_consistency: float | None = None  # with its own rules before its last incident or reset
     score: float | None = None  # the strongest evidence; None if it could not be compared
     evidence: tuple[Measurement, ...] = ()
     explanation: Explanation | None = None
     rules: tuple[Outcome, ...] = ()  # its tree's widest rules, beside its peers' outcomes
     unlike_inputs: tuple[str, ...] = ()
     sensors: dict[str, SensorFault] = field(default_factory=dict)
+    clock_offset: float | None = None  # seconds by which its rows are dated ahead of its peers'
     muted_until: str | None = None
     excluded: bool = False
     incidents: tuple[Incident, ...] = ()  # the open ones
@@ -165,6 +162,7 @@ class Report:
     subsystems: dict[str, SubsystemReport] = field(default_factory=dict)
     coalitions: tuple[tuple[str, ...], ...] = ()
     coalition_ids: tuple[int, ...] = ()  # one for each of `coalitions`, kept between cycles
+    coalition_traits: tuple[tuple[str, ...], ...] = ()  # for each, what sets it apart
     coalitions_cut: bool = False
     pairs: dict[str, dict[str, float]] = field(default_factory=dict)  # consistency, by peer
     band: Band | None = None

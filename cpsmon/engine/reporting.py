@@ -13,10 +13,10 @@ from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.signals import matches
 from cpsmon.engine import wording
 from cpsmon.engine.comparison import Comparison
-from cpsmon.engine.cycle.snapshot import Findings
+from cpsmon.engine.cycle.snapshot import Findings, SubsystemFindings
+from cpsmon.engine.data.panel import Layout
 from cpsmon.engine.data.presence import Attendance, Presence
 from cpsmon.engine.data.subsystems import Subsystem
-from cpsmon.engine.detectors.verdicts import Verdict
 from cpsmon.engine.incidents.publishing import Publisher
 from cpsmon.engine.predictions.predictor import Tally
 from cpsmon.engine.report import Accuracy, Incident, Report, State, SubsystemReport, iso_time
@@ -30,17 +30,23 @@ def cycle_report(
     comparison: Comparison,
     attendance: Attendance,
     findings: Findings,
-    time: str | None,
 ) -> Report:
     config, layout, roles = publisher.config, comparison.state.layout, comparison.roles
-    same_time = _same_time_measurements(comparison)
+    measured, same_time = state.relation.measurements(), _same_time_measurements(comparison)
+    offsets = comparison.state.cadence.clocks.offsets
     tolerated: dict[str | None, list[str]] = {}
-    for evidence in comparison.state.detectors.same_time.evidence():
-        if evidence.tolerated:
+    for evidence in (*comparison.state.detectors.same_time.evidence(), *state.relation.evidence()):
+        if evidence.tolerated and evidence.size:
             tolerated.setdefault(evidence.subsystem, []).append(publisher.in_words(evidence))
     subsystems = {
         name: replace(
-            _subsystem(name, presence, same_time.get(name), findings, state, config),
+            _subsystem(
+                presence,
+                (*measured.get(name, ()), *same_time.get(name, ())),
+                findings.subsystems.get(name),
+                LEVELS[config.sensitivity].flag,
+            ),
+            clock_offset=offsets.get(name),
             tolerated=tuple(tolerated.get(name, ())),
         )
         for name, presence in attendance.subsystems.items()
@@ -49,10 +55,8 @@ def cycle_report(
     return Report(
         fleet=publisher.fleet,
         cycle=state.cycle + 1,
-        time=time,
+        time=None,
         subsystems=subsystems,
-        coalitions=findings.coalitions,
-        coalition_ids=tuple(state.coalitions) if findings.coalitions else (),
         coalitions_cut=findings.coalitions_cut,
         pairs=findings.pairs,
         band=findings.band,
@@ -63,7 +67,11 @@ def cycle_report(
         signal_notes=roles.notes,
         accuracy=_accuracy(state.tally, numeric=findings.edges is not None),
         waiting=None if compared else _waiting(config, state, comparison, attendance, findings),
-        warnings=(*findings.warnings, *_unmatched_names(config, layout.signals)),
+        warnings=(
+            *findings.warnings,
+            *_unmatched_names(config, layout),
+            *(wording.clock(name, offset) for name, offset in offsets.items()),
+        ),
     )
 
 
@@ -96,6 +104,7 @@ def with_incidents(
             "stopped": any(i.kind == "stopped" and i.ended is None for i in mine),
             "drifting": any(i.kind == "drift" for i in mine),
         }
+        explained = state.relation.explained.get(name, {}).values() if holds["drifting"] else ()
         faults = {} if excluded else sensors.of(name)
         if name in silence.without_target and report.target.name and not excluded:
             faults[report.target.name] = "vanished"
@@ -103,6 +112,7 @@ def with_incidents(
             part,
             state=next((each for each, true in holds.items() if true), part.state),
             sensors=faults,
+            explanation=next((each.explanation for each in explained), None),
             incidents=tuple(mine),
             muted_until=iso_time(state.muted[name]) if name in state.muted else None,
             excluded=excluded,
@@ -112,39 +122,37 @@ def with_incidents(
     return replace(report, subsystems=subsystems, firing=state.announcements.alerts())
 
 
-def _same_time_measurements(comparison: Comparison) -> dict[str, Measurement]:
+def _same_time_measurements(comparison: Comparison) -> dict[str, tuple[Measurement]]:
     """Each subsystem's strongest departure."""
     layout, detector = comparison.state.layout, comparison.state.detectors.same_time
     score, departure, limit = detector.present_departures(comparison.roles.watched)
     found = {}
     for row in np.flatnonzero((score == score).any(axis=1)).tolist():
         series = row, int(np.nanargmax(score[row]))
-        found[layout.subsystems[row]] = Measurement(
+        strongest = Measurement(
             "same_time",
             float(departure[series]),
             float(limit[series]),
             float(score[series]),
             signal=layout.signals[series[1]],
         )
+        found[layout.subsystems[row]] = (strongest,)
     return found
 
 
 def _subsystem(
-    name: str,
     presence: Presence,
-    same_time: Measurement | None,
-    findings: Findings,
-    kept: FleetState,
-    config: FleetConfig,
+    measured: Sequence[Measurement],
+    found: SubsystemFindings | None,
+    flag: float,
 ) -> SubsystemReport:
-    found = findings.subsystems.get(name)
-    evidence = found.assessment.evidence if found else ()
-    if same_time and name not in kept.excluded and presence.silent_for is None:
-        evidence += (same_time,)
-    verdict = kept.relation.verdicts.get(name, Verdict()).state
+    """Consistency alone is too blunt to call a subsystem `ok`, or to open an incident."""
     state: State = "unknown" if presence.warm else "warming_up"
-    if evidence:
-        state = "suspect" if verdict == "suspect" else "ok"
+    evidence: tuple[Measurement, ...] = ()
+    if measured and presence.silent_for is None:
+        deficit = found.deficit if found else None
+        evidence = (deficit, *measured) if deficit else tuple(measured)
+        state = "suspect" if deficit and deficit.score >= flag else "ok"
     report = SubsystemReport(
         state=state,
         rows=presence.rows,
@@ -154,13 +162,12 @@ def _subsystem(
     )
     if found is None:
         return report
-    why = wording.explanation(found.assessment, findings.target, LEVELS[config.sensitivity])
     return replace(
         report,
         consistency=found.consistency,
-        explanation=why if verdict != "ok" or name in findings.camp else None,
+        own_consistency=found.own_consistency and round(found.own_consistency, 6),
         rules=found.rules,
-        unlike_inputs=found.assessment.unlike_inputs,
+        unlike_inputs=found.unlike_inputs,
     )
 
 
@@ -197,19 +204,22 @@ def _waiting(
             f"a verdict needs three subsystems with {rows} rows each that are not silent, "
             f"muted or excluded; there are {ready}"
         )
-    return "the subsystems have too few rows from the same period to be compared"
+    return "a verdict needs about 120 rows in which three subsystems work under like conditions"
 
 
-def _unmatched_names(config: FleetConfig, signals: Sequence[str]) -> list[str]:
-    keys = {
-        "watch": config.watch if isinstance(config.watch, tuple) else (),
-        "signals": config.signals,
-    }
+def _unmatched_names(config: FleetConfig, layout: Layout) -> list[str]:
+    watched = config.watch if isinstance(config.watch, tuple) else ()
+    members = [member for own in config.groups.values() for member in own]
+    keys = (
+        ("watch", watched, "signal", layout.signals),
+        ("signals", config.signals, "signal", layout.signals),
+        ("groups", members, "subsystem", layout.subsystems),
+    )
     return [
-        f"no signal fits {pattern!r}, which is under {key}{suggestion(pattern, signals)}"
-        for key, patterns in keys.items()
+        f"no {kind} fits {pattern!r}, which is under {key}{suggestion(pattern, names)}"
+        for key, patterns, kind, names in keys
         for pattern in patterns
-        if signals and not any(matches(name, pattern) for name in signals)
+        if names and not any(matches(name, pattern) for name in names)
     ]
 
 

@@ -6,7 +6,7 @@ The detectors of ticks keep theirs apart, in `ComparisonState`, since it is far 
 
 from dataclasses import dataclass, field
 
-from cpsmon.analysis.relation.activity import UsualSizes
+from cpsmon.engine.cycle.former_rows import FormerRows
 from cpsmon.engine.detectors.relation import Relation
 from cpsmon.engine.detectors.silence import Silence
 from cpsmon.engine.incidents.announcements import Announcements
@@ -21,7 +21,7 @@ class FleetState:
     target: str | None = None  # the one that `edges` belong to
     target_is_chosen: bool = False  # by cpsmon, since the configuration names none
     edges: tuple[float, ...] | None = None  # None while the target is taken as classes
-    usual_sizes: UsualSizes = field(default_factory=UsualSizes)
+    former: FormerRows = field(default_factory=FormerRows)
     coalitions: dict[int, tuple[str, ...]] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     relation: Relation = field(default_factory=Relation)

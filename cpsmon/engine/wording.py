@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from cpsmon.analysis.evidence import Assessment, Levels, Measurement, SensorFault
+from cpsmon.analysis.evidence import Cause, Measurement, SensorFault
 from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
 from cpsmon.engine.report import AlertKind, Explanation, Incident, Moment, Target
 
 _MOST_NAMES = 12
+
+SAME_EVERYWHERE = "the departure is the same everywhere: no feature accounts for it"
 
 _RECOVERED: dict[AlertKind, str] = {
     "drift": "subsystem {} is no longer drifting",
@@ -118,19 +120,17 @@ def _total(total: float, unit: str) -> str:
     return ("+" if total > 0 else "") + quantity(total, per_hour)
 
 
-def explanation(assessment: Assessment, target: Target, levels: Levels) -> Explanation | None:
-    """Why a subsystem stands out, or None if it does not."""
-    by_strength = sorted(assessment.evidence, key=lambda evidence: -evidence.score)
-    fired = [e for e in by_strength if e.score >= levels.flag] or [
-        e for e in by_strength if e.score >= levels.hold
-    ]
-    if not fired:
-        return None
-    sentences = tuple(sentence(evidence, target) for evidence in fired)
-    if assessment.swaps:
-        pairs = ", or ".join(f"{first} and {second}" for first, second in assessment.swaps)
-        sentences += (f"it would be more like its peers with {pairs} swapped: check the wiring",)
-    return Explanation(sentences, assessment.features, assessment.regions)
+def explanation(measured: Sequence[Measurement], cause: Cause, target: Target) -> Explanation:
+    """Why a subsystem departs from its peers' model."""
+    strongest = max((each.score for each in measured), default=0)
+    by_strength = sorted(measured, key=lambda each: -each.score)
+    told = [sentence(each, target) for each in by_strength if each.score >= min(1, strongest)]
+    if cause.uniform:
+        told.append(SAME_EVERYWHERE)
+    if cause.swaps:
+        pairs = ", or ".join(f"{first} and {second}" for first, second in cause.swaps)
+        told.append(f"it would be more like its peers with {pairs} swapped: check the wiring")
+    return Explanation(tuple(told), cause.features, cause.regions)
 
 
 def sentence(evidence: Measurement, target: Target) -> str:
@@ -143,28 +143,30 @@ def sentence(evidence: Measurement, target: Target) -> str:
     if evidence.measure == "consistency":
         side = "below" if up else "above"
         return f"its rules' consistency is {size:.2f} {side} the fleet's median (limit {limit:.2f})"
-    if target.type == "number":
+    if (evidence.signal, "class") != (target.name, target.type):
         amount, bound = short_number(size), f"(limit {short_number(limit)})"
         if evidence.measure == "loss":
-            side = "further from" if up else "closer to"
-            return f"{target.name} lies {amount} {side} its peers' model than theirs does {bound}"
+            side = "more" if up else "less"
+            return f"{evidence.signal} scatters {amount} {side} about the peers' model {bound}"
         side = "above" if up else "below"
-        return f"{target.name} averages {amount} {side} its peers' for the same inputs {bound}"
+        return f"{evidence.signal} averages {amount} {side} its peers' for the same inputs {bound}"
     if evidence.measure == "loss":
         return (
             f"its peers' model predicts it {'worse' if up else 'better'} than it predicts them "
-            f"(log loss {evidence.value:+.2f}, limit {limit:.2f})"
+            f"(loss {evidence.value:+.2f}, limit {limit:.2f})"
         )
     return (
-        f"{target.name} is {evidence.decision} in {size:.0%} {'more' if up else 'fewer'} of its "
-        f"rows than its peers would give for the same inputs (limit {limit:.0%})"
+        f"{evidence.signal} is {evidence.decision} in {size:.0%} {'more' if up else 'fewer'} of "
+        f"its rows than its peers would give for the same inputs (limit {limit:.0%})"
     )
 
 
 def drift_summary(subsystem: str, why: Explanation | None) -> str:
     summary = f"subsystem {subsystem} drifts from its peers"
-    if why is None:
+    if why is None or not why.evidence:
         return summary
+    if SAME_EVERYWHERE in why.evidence:
+        return f"{summary}: {why.evidence[0]}, the same everywhere"
     involved = [involvement.feature for involvement in why.features[:2]]
     parts = [why.rules[0].text if why.rules else why.evidence[0]]
     parts += [f"most involved: {', '.join(involved)}"] if involved else []
@@ -181,6 +183,34 @@ def sensor_summary(subsystem: str, faults: dict[str, SensorFault]) -> str:
 
 def split_summary(camp: Sequence[str], others: Sequence[str]) -> str:
     return f"the fleet has split into two camps: {listing(others)} against {listing(camp)}"
+
+
+def camp_trait(signal: str, difference: float | None, relative: float | None) -> str:
+    """
+    >>> camp_trait("flow", -10, -0.2), camp_trait("power", None, None)
+    ("flow is 10 (20%) below the others'", "power follows another course than the others'")
+    """
+    if difference is None:
+        return f"{signal} follows another course than the others'"
+    share = f" ({abs(relative):.0%})" if relative and relative * difference > 0 else ""
+    side = "above" if difference > 0 else "below"
+    return f"{signal} is {short_number(abs(difference))}{share} {side} the others'"
+
+
+def stance(feature: str, side: int, numeric: bool) -> str:
+    if not numeric:
+        return f"another mix of {feature}"
+    return f"{'high' if side > 0 else 'low'} {feature}"
+
+
+def clock(subsystem: str, offset: float) -> str:
+    dated = f"the rows of subsystem {subsystem} are dated {duration(abs(offset))}"
+    if offset > 0:
+        return f"{dated} ahead of its peers': its clock is off, and cpsmon allows for that"
+    return (
+        f"{dated} behind its peers': its clock is off or they are delivered late, "
+        "so they are not compared with the peers' at the same time"
+    )
 
 
 def listing(names: Sequence[str], most: int = _MOST_NAMES) -> str:

@@ -41,10 +41,7 @@ def upgraded_fleet_state(stored: bytes) -> bytes:
         state
         | {
             "relation": {
-                "verdicts": state.get("verdicts", {}),
-                "split": state.get("split", {}),
-                "drifters": {name: e for (kind, name), e in found.items() if kind == "drift"},
-                "camps": found.get(("split", None)),
+                "inherited": [e for (kind, _), e in found.items() if kind in ("drift", "split")]
             },
             "silence": {
                 "silent": state.get("silent", []),

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from cpsmon.analysis.data.dataset import Dataset, Feature, Schema
 from cpsmon.analysis.data.frames import dataset_from
-from cpsmon.analysis.relation.deficit import deficits
 from cpsmon.analysis.rules.consistency import consistency_matrix
+from cpsmon.analysis.rules.deficit import deficits
 from cpsmon.analysis.rules.learners.cart import cart
 from cpsmon.analysis.rules.rule_sets import RuleSet
 

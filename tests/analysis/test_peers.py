@@ -64,8 +64,8 @@ def test_a_baseline_ignores_outliers_and_believes_a_gain_only_if_the_fleet_moved
     for tick in range(1000):
         fleet = 50 + swing * rng.normal(size=1)
         own = 3 + 1.2 * fleet + 0.2 * rng.normal() + 500 * (tick % 10 == 0)
-        baselines.learn(own[None], fleet, tick, YES)
-    baselines.fit(frozen=~YES, fixed_gain=~YES, noise=np.ones(1))
+        baselines.learn(own[None], fleet[None], tick, YES)
+    baselines.fit(frozen=~YES, fixed_gain=~YES, counted=~YES, noise=np.ones(1))
     assert baselines.gain.item() == pytest.approx(gain, abs=0.01)
     assert baselines.expected(np.array([50.0])).item() == pytest.approx(63, abs=0.05)
 

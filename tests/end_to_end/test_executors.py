@@ -15,6 +15,7 @@ from cpsmon.config.root import Config
 from cpsmon.daemon.executors import Executors
 from cpsmon.daemon.workers import Workers
 from cpsmon.engine.cycle import analysis as cycle
+from cpsmon.engine.cycle import trees
 from tests.support.grids import send_round
 from tests.support.plant import Plant, worn
 from tests.support.waiting import free_port, wait_for
@@ -40,7 +41,7 @@ def comparable(findings):
 
 def test_a_large_fleet_is_compared_with_a_panel(expected):
     findings, _ = expected
-    assert {len(peers) for peers in findings.pairs.values()} == {cycle.PANEL - 1, cycle.PANEL}
+    assert {len(peers) for peers in findings.pairs.values()} == {trees.PANEL - 1, trees.PANEL}
     assert all(found.consistency for found in findings.subsystems.values())
 
 

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from cpsmon.engine.detectors.verdicts import Verdict
 from cpsmon.engine.predictions import queue as predictions
 from cpsmon.engine.report import Alert
 from cpsmon.errors import ServiceError
@@ -97,16 +96,15 @@ def test_rows_whose_model_never_comes_are_counted(tmp_path):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_a_new_target_keeps_the_windows_and_drops_the_verdicts(tmp_path, restart):
+def test_a_new_target_keeps_the_windows_and_drops_the_peer_model(tmp_path, restart):
     core = trained(config_in(tmp_path, time="t"))
-    core.fleet.state.relation.verdicts["1"] = Verdict("drifting")
-    core.watches["grid"].stage_state()
+    assert core.fleet.state.relation.models
     changed = config_in(tmp_path, time="t", target="g1")
     if restart:
         core = core.restarted(changed)
     else:
         core.configure(changed)
-    assert not core.fleet.state.relation.verdicts
+    assert not core.fleet.state.relation.models
     core.send(1, {"t": 300, "tau1": 1})
     core.cycle()
     assert core.fleet.report.subsystems["1"].rows == 200

@@ -7,15 +7,15 @@ Invariant: every table is in at least one coalition.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import networkx as nx
 import numpy as np
 from sklearn.cluster import KMeans
 
+from cpsmon.analysis.coalitions.sampling import variance_of_mean
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema
-from cpsmon.analysis.relation.statistics import variance_of_mean
 
 MOST_COALITIONS = 32
 NOISE_FLOOR = 4.0  # standard errors
@@ -25,6 +25,7 @@ NOISE_FLOOR = 4.0  # standard errors
 class Coalitions:
     members: tuple[tuple[int, ...], ...]  # indices of tables, largest coalition first
     cut: bool  # there were more than the limit, and these only cover the tables
+    stances: Ints = field(compare=False)  # by table and feature
 
 
 def form_coalitions(
@@ -35,7 +36,8 @@ def form_coalitions(
 ) -> Coalitions:
     """The tables' coalitions. A `noise_floor` of 0 is the published rule."""
     # Tables with equal stances are in the same coalitions, which keeps the graph small.
-    distinct, kind = np.unique(stances(tables, schema, noise_floor), axis=0, return_inverse=True)
+    taken = stances(tables, schema, noise_floor)
+    distinct, kind = np.unique(taken, axis=0, return_inverse=True)
     allied = conflicts(distinct) < 0.5
     graph = nx.from_numpy_array(allied & ~np.eye(len(distinct), dtype=bool), edge_attr=None)
     cliques = list(islice(nx.find_cliques(graph), limit + 1))
@@ -43,7 +45,8 @@ def form_coalitions(
     if cut:
         cliques = _covering_cliques(allied, np.bincount(kind.ravel()))
     members = [tuple(np.flatnonzero(np.isin(kind, clique)).tolist()) for clique in cliques]
-    return Coalitions(tuple(sorted(members, key=lambda tables: (-len(tables), tables))), cut)
+    members.sort(key=lambda tables: (-len(tables), tables))
+    return Coalitions(tuple(members), cut, taken)
 
 
 def stances(tables: Sequence[Floats], schema: Schema, noise_floor: float = 0.0) -> Ints:

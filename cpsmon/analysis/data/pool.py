@@ -15,9 +15,7 @@ from cpsmon.analysis.data.dataset import Dataset, Floats, Ints
 class Pool:
     data: Dataset  # with a numeric target, `y` holds its bins
     sizes: Ints  # rows per subsystem
-    time: Floats
     quantity: Floats | None = None  # the numeric target itself
-    least_scale: float = 0.0  # of that target, however small its values are just now
 
     def __len__(self) -> int:
         return len(self.sizes)

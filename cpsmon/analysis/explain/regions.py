@@ -4,67 +4,72 @@ Every region of up to two conditions is tried. A greedy tree would miss a depart
 only where two features meet, as it does for swapped sensors.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema, usual_range
-from cpsmon.analysis.data.pool import Pool
+from cpsmon.analysis.data.dataset import Bools, Floats, Schema, usual_range
 from cpsmon.analysis.evidence import Outcome
-from cpsmon.analysis.relation.peer_model import Expectation
+from cpsmon.analysis.relation.peer_model import PeerModel
 from cpsmon.analysis.rules.outcomes import outcome
 from cpsmon.analysis.rules.rule_sets import Condition, describe, legible
 
 MOST_REGIONS = 3
 _STANDARD_ERRORS = 3.5  # among so many regions, less than this is chance
 _WORTH_A_CONDITION = 8.0  # squared standard errors that one more condition must add
-_MOST_CONDITIONS = 400
-_MOST_ROWS = 2000
+_CUTS = 7  # of each feature
 _FEWEST_ROWS = 10
 
 
 def departing_regions(
-    pool: Pool, expectation: Expectation, own: Ints, peers: Ints, target: str
+    model: PeerModel, x: Floats, predicted: Floats, y: Floats, features: Sequence[int]
 ) -> list[Outcome]:
-    """The peers' figure is for the subsystem's own inputs: it is the peer model's prediction,
-    corrected by that model's error on the peers in the region."""
-    schema, own = pool.data.schema, own[-_MOST_ROWS:]
-    x, residual = pool.data.x[own], expectation.residual[own]
-    conditions = list(_conditions(x, schema))
-    met = np.array([np.ones(len(own), dtype=bool), *(c.holds(x, schema) for c in conditions)])
+    """Regions of the `features`. The peers' figure is the model's, for the subsystem's own rows."""
+    schema, residual = model.coding.schema, _observed(predicted, y) - predicted
+    conditions = list(_conditions(x, schema, features))
+    met = np.array([np.ones(len(y), dtype=bool), *(c.holds(x, schema) for c in conditions)])
     columns = [1] if residual.shape[1] == 2 else np.argsort(-(residual**2).sum(axis=0))[:3].tolist()
 
     regions: list[Outcome] = []
-    unexplained = np.ones(len(own), dtype=bool)
+    unexplained = np.ones(len(y), dtype=bool)
     while len(regions) < MOST_REGIONS:
         found = [(*_strongest(met, residual[:, c], unexplained), c) for c in columns]
         strength, pair, column = max(found)
         if strength < (_STANDARD_ERRORS + 0.5 * len(regions)) ** 2:
             break
-        chosen = [conditions[index - 1] for index in pair if index]
-        inside, others = met[list(pair)].all(axis=0), peers
-        for condition in chosen:
-            others = others[condition.holds(pool.data.x[others], schema)]
-        bias = expectation.residual[others, column].mean() if len(others) >= 20 else 0.0
-        mine = float(expectation.observed[own[inside], column].mean())
-        theirs = float(mine - residual[inside, column].mean() + bias)
-        decision = schema.classes[column] if pool.quantity is None else None
-        theirs = min(max(theirs, 0.0), 1.0) if decision else theirs
-        regions.append(outcome(describe(chosen), int(inside.sum()), target, decision, mine, theirs))
+        where = describe(conditions[index - 1] for index in pair if index)
+        inside = met[list(pair)].all(axis=0)
+        regions.append(_outcome(model, where, predicted[inside], y[inside], column))
         unexplained &= ~inside
     return regions
 
 
-def _conditions(x: Floats, schema: Schema) -> Iterator[Condition]:
-    cuts = int(np.clip(_MOST_CONDITIONS // (2 * len(schema.features)), 1, 7))
-    for feature, column in zip(schema.features, x.T, strict=True):
+def overall(model: PeerModel, predicted: Floats, y: Floats) -> Outcome:
+    """All the rows as one region, for the class that the subsystem has most in excess."""
+    column = int((_observed(predicted, y) - predicted).sum(axis=0).argmax())
+    return _outcome(model, describe([]), predicted, y, column)
+
+
+def _observed(predicted: Floats, y: Floats) -> Floats:
+    width = predicted.shape[1]
+    return y[:, None] if width == 1 else (y[:, None] == np.arange(width)) * 1.0
+
+
+def _outcome(model: PeerModel, where: str, predicted: Floats, y: Floats, column: int) -> Outcome:
+    classes = model.coding.schema.classes
+    mine, theirs = (float(each[:, column].mean()) for each in (_observed(predicted, y), predicted))
+    return outcome(where, len(y), model.signal, classes[column] if classes else None, mine, theirs)
+
+
+def _conditions(x: Floats, schema: Schema, features: Sequence[int]) -> Iterator[Condition]:
+    for feature, column in ((schema.features[index], x[:, index]) for index in features):
         values = column[~np.isnan(column)]
         if feature.categories:
             counts = np.bincount(values.astype(np.intp), minlength=len(feature.categories))
-            for code in np.argsort(-counts, kind="stable")[: 2 * cuts]:
+            for code in np.argsort(-counts, kind="stable")[: 2 * _CUTS]:
                 yield Condition(feature.name, "in", (feature.categories[code],))
         elif len(values):
-            shares = np.arange(1, cuts + 1) / (cuts + 1)
+            shares = np.arange(1, _CUTS + 1) / (_CUTS + 1)
             # Rounded as they will be shown, so that the figures hold for the text.
             quantiles = np.quantile(values, shares, method="lower")
             [low], [high] = usual_range(values[:, None])

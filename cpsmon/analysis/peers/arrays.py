@@ -86,6 +86,11 @@ def median(values: NDArray[Any]) -> Floats:
     return quantile(values, 0.5)
 
 
+def mean(values: NDArray[Any]) -> Floats:
+    result: Floats = np.nansum(values, axis=0) / (values == values).sum(axis=0)
+    return result
+
+
 def medians(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
     """Per signal the median of the `counted` values, and per series that median without itself.
 

@@ -5,7 +5,7 @@ part. A sliding window would follow a slow drift, and so never see it. A tick is
 before it is learned from.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,8 +15,8 @@ from cpsmon.analysis.peers.arrays import (
     MAD_TO_DEVIATION,
     Array,
     Shape,
+    mean,
     median,
-    medians,
     quantile,
     reservoir_slot,
     unknown,
@@ -29,6 +29,7 @@ _NEWEST_SHARE = 0.25  # of the sample, which a fault that is not flagged yet may
 _OUTLIER = 4.685  # deviations at which Tukey's biweight ignores a reading
 # A gain is believed once the fleet has moved this many times as far as the noise.
 _GAIN_NEEDS = 3.0
+_LEAST_SCATTER = 1e-30
 _BELIEVED = 0.9
 _GAINS = (0.2, 5.0)
 
@@ -36,7 +37,7 @@ _GAINS = (0.2, 5.0)
 @dataclass
 class Baselines:
     observed: Array  # the sample: what the series read,
-    reference: Array  # what the fleet read at the same time,
+    reference: Array  # what a typical peer read at the same time,
     tick: Array  # and when that was
     offered: Array  # ticks, of which the sample was drawn
     offset: Array  # NaN until there is a baseline
@@ -59,17 +60,15 @@ class Baselines:
         result: Floats = self.offset + self.gain * reference
         return result
 
-    def beyond_doubt(self, observed: Floats, expected: Floats, trusted: Bools) -> Floats:
-        """Observed less expected, without the part that unknown gains could account for.
+    def by_ratios(self) -> Self | None:
+        """The other baselines that the past allows, if a gain is in doubt.
 
         While the fleet has stayed at one level, nothing tells a fixed difference from a ratio.
         """
         if not (doubtful := self.ratio > 0).any():
-            return observed - expected
-        gain, offset = np.where(doubtful, self.ratio, self.gain), self.offset * ~doubtful
-        by_ratio = offset + gain * medians((observed - offset) / gain, trusted)[1]
-        lowest, highest = np.minimum(expected, by_ratio), np.maximum(expected, by_ratio)
-        return observed - np.where(lowest == lowest, observed.clip(lowest, highest), expected)
+            return None
+        gain = np.where(doubtful, self.ratio, self.gain)
+        return replace(self, gain=gain, offset=self.offset * ~doubtful)
 
     def learn(self, observed: Floats, reference: Floats, tick: int, offered: Bools) -> None:
         slot = reservoir_slot(self.offered, SAMPLE)
@@ -78,7 +77,7 @@ class Baselines:
         if len(signals):
             places = slot[subsystems, signals], subsystems, signals
             self.observed[places] = observed[subsystems, signals]
-            self.reference[places] = reference[signals]
+            self.reference[places] = reference[subsystems, signals]
             self.tick[places] = tick
 
     def forget_since(self, series: tuple[int, int], tick: int) -> None:
@@ -91,7 +90,12 @@ class Baselines:
         self.forget_since(series, 0)
         self.offered[series], self.offset[series], self.gain[series] = 0, np.nan, 1
 
-    def fit(self, frozen: Bools, fixed_gain: Bools, noise: Floats) -> None:
+    def scatter(self, noise: Floats) -> Floats:
+        """Per signal, the standard deviation of a typical subsystem's ticks."""
+        differences = (self.observed - self.reference) / noise
+        return median(np.sqrt(mean((differences - mean(differences)) ** 2))) + _LEAST_SCATTER
+
+    def fit(self, frozen: Bools, fixed_gain: Bools, counted: Bools, noise: Floats) -> None:
         """Robust least squares. `noise` is relative, with one value for each tick of the sample."""
         kept = (self.tick == self.tick).sum(axis=0)
         newest = (self.tick > quantile(self.tick, 1 - _NEWEST_SHARE)) & (kept >= 2 * FEWEST_TICKS)
@@ -112,14 +116,18 @@ class Baselines:
             deviation = MAD_TO_DEVIATION * median(np.abs(error)) + 1e-100
             weight = (1 - np.minimum(1, (error / (_OUTLIER * deviation)) ** 2)) ** 2 / noise**2
             total = np.nansum(weight, axis=0)
-            mean_x, mean = (np.nansum(weight * v, axis=0) / total for v in (x, difference))
+            mean_x, middle = (np.nansum(weight * v, axis=0) / total for v in (x, difference))
             spread = np.nansum(weight * (x - mean_x) ** 2, axis=0)
             doubt = total * (_GAIN_NEEDS * deviation) ** 2
             slope = np.nansum(weight * (x - mean_x) * difference, axis=0) / spread
             belief = np.nan_to_num(spread**2 / (spread**2 + doubt**2))
             slope = np.nan_to_num(slope * belief)
             slope = np.where(fixed_gain, 0, slope.clip(_GAINS[0] - 1, _GAINS[1] - 1))
-            level = mean - slope * mean_x
+            level = middle - slope * mean_x
+        if counted.any():  # a mean, and none at all unless it is more than chance
+            error = self.scatter(noise) / np.sqrt((difference == difference).sum(axis=0))
+            level = np.where(counted, mean(difference), level)
+            level *= np.where(counted, level**4 / (level**4 + (_GAIN_NEEDS * error) ** 4), 1)
         fitted = (kept >= FEWEST_TICKS) & ~frozen & np.isfinite(level)
         np.copyto(self.offset, level - slope * centre, where=fitted)
         np.copyto(self.gain, 1 + slope, where=fitted)

@@ -10,13 +10,12 @@ from typing import Self
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints
 from cpsmon.analysis.peers.arrays import MAD_TO_DEVIATION, Array, Shape, medians, quantile, unknown
+from cpsmon.analysis.peers.groups import medians_within
 from cpsmon.analysis.peers.limits import EPOCHS, FEWEST_DEVIATIONS, Record, deviations
 
 WINDOW = 8  # blocks
-# A departure lasts until its score falls below this share of the score that flagged it.
-HOLD = 0.5
 
 # Once there is enough history, a limit speaks of a month: that is how people count false alarms.
 _EPOCH_SECONDS = 30 * 86400.0
@@ -33,12 +32,13 @@ class Scale:
     record: Record
     limit: Array  # NaN until the scale can judge
     departure: Array
+    scatter: Array  # of its blocks, where they count events; otherwise NaN
     middle: Array  # the median of `recent`, for the series that the last block has added to
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
-        limit, middle = np.full((2, *shape), np.nan)
-        return cls(unknown(WINDOW, *shape), Record.empty(shape), limit, np.zeros(shape), middle)
+        limit, *rest = np.full((3, *shape), np.nan)
+        return cls(unknown(WINDOW, *shape), Record.empty(shape), limit, np.zeros(shape), *rest)
 
     def add(self, block: Floats, trusted: Bools) -> None:
         """Only `trusted` series set the limits."""
@@ -54,16 +54,25 @@ class Scale:
         lasts = departure * (2 * self.recent[-1] - departure) > 0
         self.departure = np.where(full & lasts, departure, 0)
 
-    def confirmed_score(self, trusted: Bools) -> Floats:
+    def lately(self, subsystem: int) -> Floats:
+        """The subsystem's median departure in each signal."""
+        return np.nan_to_num(quantile(self.recent[:, subsystem], 0.5))
+
+    def confirmed_score(self, trusted: Bools, groups: list[Ints]) -> Floats:
         """The departure over its limit, allowing for what the `trusted` peers do just now.
 
         In conditions that the baselines have never seen, all subsystems scatter more widely. And
         in a small fleet, one that departs moves the others' expected values the opposite way.
         """
-        centre, _ = medians(self.middle, trusted)
+        centre, _ = medians_within(self.middle, trusted, groups)
         scatter = _scatter(np.where(trusted, np.abs(self.middle - centre), np.nan))
         scatter = np.where(two_camps(self.middle), 0, scatter)
-        limit = np.maximum(self.limit, np.nan_to_num(FEWEST_DEVIATIONS * scatter))
+        # Events that have become commoner for all are also noisier.
+        present = trusted & (self.middle == self.middle)
+        noisier = quantile(np.where(present, self.recent.std(axis=0), np.nan), 0.5) / self.scatter
+        limit = np.maximum(
+            self.limit * np.fmax(1, noisier), np.nan_to_num(FEWEST_DEVIATIONS * scatter)
+        )
         sign = np.sign(self.departure)
         beyond = sign * (self.departure - np.nan_to_num(centre))
         score: Floats = np.nan_to_num(sign * beyond.clip(0, np.abs(self.departure)) / limit)
@@ -124,9 +133,18 @@ class SequentialTest:
             scale.departure[series] = 0
 
     def set_limits(
-        self, floor: Floats, caution: float, lasting: float, interval: float, signals: int
+        self,
+        floor: Floats,
+        scatter: Floats,
+        caution: float,
+        lasting: float,
+        interval: float,
+        signals: int,
     ) -> None:
         """No limit falls below `floor`. `caution` widens the limits of a young history.
+
+        The noise is taken as no less than independent ticks with this `scatter` would give. Where
+        that is given, few windows cannot make a limit too narrow.
 
         A departure that has lasted for fewer than `lasting` ticks must be larger to make up for
         it: by the root of the shortfall, or by all of it for a signal that comes in bursts.
@@ -139,7 +157,9 @@ class SequentialTest:
             doubt = caution * (1 + WINDOW / np.maximum(looks, 1))
             multiple = deviations(interval * (WINDOW << power), signals)
             noise, bursty = scale.record.deviation()
-            limit = doubt * multiple * noise
+            scale.scatter[:] = scatter / np.sqrt(1 << power)
+            noise = np.where(scatter > 0, np.maximum(noise, scale.scatter / np.sqrt(WINDOW)), noise)
+            limit = np.where(scatter > 0, caution, doubt) * multiple * noise
             # Averaging twice as long cannot do better than to halve the noise.
             shorter = np.where(looks >= _FEWEST_LOOKS, np.maximum(limit, shorter / 2), np.nan)
             brevity = max(1.0, lasting / (WINDOW << power)) ** np.where(bursty, 1, 0.5)

@@ -1,15 +1,16 @@
 """Standing differences: subsystems whose usual level is an outlier among their peers' levels."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import stdtrit
 
-from cpsmon.analysis.data.dataset import Bools, Floats
-from cpsmon.analysis.peers.arrays import MAD_TO_DEVIATION, Array, Shape, median, quantile
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints
+from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, HOLD
+from cpsmon.analysis.peers.arrays import MAD_TO_DEVIATION, Array, Shape, mean, median, quantile
 from cpsmon.analysis.peers.baselines import FEWEST_TICKS, Baselines
-from cpsmon.analysis.peers.sequential import HOLD
+from cpsmon.analysis.peers.groups import medians_within
 from cpsmon.analysis.peers.tracker import Series
 
 # Fewer subsystems than this say too little about how far healthy ones differ.
@@ -21,13 +22,24 @@ _ALL_ALONG = 0.75  # of a difference, which its early and its later ticks must b
 # What stands out only once the history is longer than both has crept there.
 _YOUNG_TICKS, _YOUNG_SECONDS = 1000, 14 * 86400.0
 _BEYOND_DOUBT = 2.0  # the score of a baseline that must be a fault, although it is not flagged yet
+# For subsystems that ought to be alike: the most deviations that a limit needs, in any fleet.
+_MOST_DEVIATIONS = 5.0
+# Camps are found because they are tight, so their own spread would set too narrow a limit.
+_OF_THE_CAMPS = 0.25  # of their distance
+_FLOORS = 2.0  # machines are built less alike than each stays to itself
 
 
-def standing_scores(levels: Floats, floor: Floats) -> tuple[Floats, Floats]:
+def is_young(ticks: Any, seconds: Any) -> Any:
+    """For numbers, or arrays of them."""
+    return (ticks < _YOUNG_TICKS) | (seconds < _YOUNG_SECONDS)
+
+
+def standing_scores(levels: Floats, floor: Floats, alike: bool = False) -> tuple[Floats, Floats]:
     """Each level's distance from the others' over its limit, and that limit.
 
     The limit is that of Student's t-test against the ordinary subsystems, so it widens in a small
-    fleet. Both are NaN where there are too few levels.
+    fleet. Both are NaN where there are too few levels. If the levels ought to be `alike`, the floor
+    says how far they may differ, and three are enough.
 
     >>> levels = np.array([[0.0], [1], [-1], [0.5], [-0.5], [0.2], [-9]])
     >>> (abs(standing_scores(levels, np.zeros(1))[0]) > 1).ravel().tolist()
@@ -43,8 +55,10 @@ def standing_scores(levels: Floats, floor: Floats) -> tuple[Floats, Floats]:
     total, squares = own.sum(axis=0) - own, (own**2).sum(axis=0) - own**2
     variance = np.maximum(squares - total**2 / others, 0) / (others - 1)
     times = stdtrit(others - 1, 1 - _FALSE_ALARMS / 2 / np.maximum(present, 1))
+    times = np.minimum(times, _MOST_DEVIATIONS) if alike else times
     limit = np.maximum(times * np.sqrt(variance * (1 + 1 / others)), floor)
-    limit = np.where(present >= FEWEST_FOR_A_STANDING_DIFFERENCE, limit, np.nan)
+    fewest = FEWEST_SUBSYSTEMS if alike else FEWEST_FOR_A_STANDING_DIFFERENCE
+    limit = np.where(present >= fewest, limit, np.nan)
     return (distance - total / others) / limit, limit
 
 
@@ -89,36 +103,62 @@ class StandingDifferences:
         return bool(was * change < 0 and not beyond)
 
     def look(
-        self, baselines: Baselines, noise: Floats, floor: Floats, flag: float, time: float
+        self,
+        baselines: Baselines,
+        noise: Floats,
+        floor: Floats,
+        flag: float,
+        time: float,
+        groups: list[Ints],
+        alike: bool,
     ) -> tuple[Outliers, bool]:
         """The series' levels among their peers', and whether a flagged one is over or is back."""
         differences = (baselines.observed - baselines.reference) / noise
-        enough = (baselines.tick == baselines.tick).sum(axis=0) >= 2 * FEWEST_TICKS
+        ticks = (baselines.tick == baselines.tick).sum(axis=0)
+        enough = ticks >= 2 * FEWEST_TICKS
         early = baselines.tick <= quantile(baselines.tick, 1 / 3)
-        whole, first, later = (
-            np.where(enough, median(np.where(part, differences, np.nan)), np.nan)
+        # Raw readings have dips and spikes. A model's errors are bounded, and rare ones count.
+        centre = mean if alike else median
+        levels = (
+            np.where(enough, centre(np.where(part, differences, np.nan)), np.nan)
             for part in (True, early, ~early)
         )
-        score, limit = standing_scores(whole, floor)
+        whole, first, later = levels
+        camps, distance = _camps(whole, groups)
+        whole, first, later = (
+            each - camps - median(each - camps) for each in (whole, first, later)
+        )
+        if alike:  # two or three levels say little about their own sampling error
+            error = baselines.scatter(noise) / np.sqrt(ticks)
+            floor = np.maximum(_FLOORS * floor, _MOST_DEVIATIONS * error)
+        score, limit = standing_scores(whole, np.maximum(floor, _OF_THE_CAMPS * distance), alike)
         size = score * limit
         np.copyto(self.faulty_level, size, where=np.abs(score) >= _BEYOND_DOUBT)
         score = np.abs(score) / flag
 
-        over = self.flagged & ((whole - median(whole)) / self.size < HOLD) & (score < 1)
+        over = self.flagged & (whole / self.size < HOLD) & (score < 1)
         back = self.flagged & enough & ~over & (self.ended == self.ended)
         self.ended[back] = np.nan
         self.flagged &= ~over
 
         found = (score >= 1) & (self.size == 0)
-        found &= (baselines.offered < _YOUNG_TICKS) | (time - self.began < _YOUNG_SECONDS)
+        found &= is_young(baselines.offered, time - self.began)
         for part in (first, later):
-            found &= (part - median(part)) / size >= _ALL_ALONG
+            found &= part / size >= _ALL_ALONG
         # The mean, which is what the user is told, must bear out the median.
-        mean = (self.sums[0] - self.sums[1]) / self.sums[2]
-        found &= mean / (size * median(noise)) >= HOLD
+        told = (self.sums[0] - self.sums[1]) / self.sums[2]
+        found &= told / (size * median(noise)) >= HOLD
         return Outliers(found, size, score, limit), bool((over | back).any())
 
     def flag(self, series: Series, outliers: Outliers) -> None:
         self.flagged[series], self.ended[series] = True, np.nan
         self.size[series] = self.faulty_level[series] = outliers.size[series]
         self.score[series], self.limit[series] = outliers.score[series], outliers.limit[series]
+
+
+def _camps(levels: Floats, groups: list[Ints]) -> tuple[Floats, Floats]:
+    """Each series' group's level, and the distance between groups; 0 unless they clearly differ."""
+    centres, others = medians_within(levels, levels == levels, groups)
+    distance = np.fmax.reduce(centres) - np.fmin.reduce(centres)
+    parted = distance > _SET_ASIDE * MAD_TO_DEVIATION * median(np.abs(levels - others))
+    return np.where(parted, centres, 0), np.where(parted, distance, 0)

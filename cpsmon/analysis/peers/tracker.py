@@ -10,10 +10,11 @@ from typing import Self
 import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
+from cpsmon.analysis.evidence import HOLD
 from cpsmon.analysis.peers.arrays import Array, Shape
 from cpsmon.analysis.peers.history import DEPARTURE, OBSERVED, TICKS, History, Past
 from cpsmon.analysis.peers.onsets import blocks_since_end, blocks_since_onset
-from cpsmon.analysis.peers.sequential import HOLD, WINDOW, SequentialTest
+from cpsmon.analysis.peers.sequential import WINDOW, SequentialTest
 
 Series = tuple[int, int]
 
@@ -84,13 +85,15 @@ class Tracker:
         means = [block[DEPARTURE] / block[TICKS] for block in blocks[1:]]
         self.test.add([departure, *means], trusted)
 
-    def candidates(self, flag: float, free: Bools, trusted: Bools) -> list[Candidate]:
+    def candidates(
+        self, flag: float, free: Bools, trusted: Bools, groups: list[Ints]
+    ) -> list[Candidate]:
         """The `free` series whose scores have reached `flag`, the strongest first."""
         scales = self.test.scales
         scores = np.zeros((len(scales), *free.shape))
         for scale_scores, each in zip(scores, scales, strict=True):
             if ((np.abs(each.departure) >= _WITH_THE_OTHERS * flag * each.limit) & free).any():
-                scale_scores[:] = each.confirmed_score(trusted) / flag
+                scale_scores[:] = each.confirmed_score(trusted, groups) / flag
         scale = np.abs(scores).argmax(axis=0)
         score = np.take_along_axis(scores, scale[None], axis=0)[0] * free
         chosen = np.abs(score) >= 1

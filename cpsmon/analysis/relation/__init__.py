@@ -1,1 +1,1 @@
-"""The relation check: what the peers would have given for the same features."""
+"""Peer models: what a signal would be for a typical subsystem with the same features."""

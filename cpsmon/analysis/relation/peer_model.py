@@ -1,144 +1,117 @@
-"""Peer models: what the other subsystems would have done with each row's inputs.
+"""A fitted peer model. It is a few small arrays, so the store keeps it and any process runs it.
 
-Invariant: no row is predicted by a model that has seen any row of its subsystem.
+Invariant: no row is predicted by a network that has learned from that row.
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from cpsmon.analysis.data.dataset import Bools, Floats, Ints
-from cpsmon.analysis.data.pool import Pool
-from cpsmon.analysis.relation.periods import UNMATCHED
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema
+from cpsmon.analysis.peers.arrays import Array
 
-MOST_TRAINING_ROWS = 5000
-_LEAST_PROBABILITY = 0.01  # bounds what one surprising row can add to a mean loss
-_LEAST_SHIFT = 0.03  # of all rows for a class, or of the scale of a numeric target
-_LEAST_LOSS = 0.05
-_ROWS_AT_ONCE = 20_000
+LEAST_PROBABILITY = 0.001  # bounds what one surprising row can add to a loss
+
+# These are distances beyond the range that the model has learned, in units of that range.
+NEAR = 0.1  # it is still believed
+_WILD = 1.0  # no machine works there; a sensor has the wrong unit, or the wrong wire
+_ERROR_CODE = 10.0
 
 
-PeerModel = tuple[Any, Ints]  # an estimator, and the features that it takes
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A perceptron with tanh between its layers. The last row of each matrix holds the biases."""
+
+    hidden: tuple[Array, ...]
+    output: Array
+
+    def __call__(self, inputs: Floats) -> Floats:
+        for layer in self.hidden:
+            inputs = np.tanh(inputs @ layer[:-1] + layer[-1])
+        result: Floats = inputs @ self.output[:-1] + self.output[-1]
+        return result
 
 
-class Expectation:
-    """Every row of the pool as the subsystems in `reference` would have had it.
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """From readings to a network's inputs. A missing reading is taken as an average one."""
 
-    `observed`, `expected` and `residual` have a column a class, or one for a numeric target.
-    """
+    schema: Schema  # it has no classes if the signal is a number
+    low: Array  # of each feature, then of the signal: the range that two subsystems share
+    high: Array
+    centre: Array  # of each input
+    spread: Array
 
-    def __init__(self, pool: Pool, periods: Ints, reference: Bools, folds: int, seed: int) -> None:
-        self._numeric = pool.quantity is not None
-        if pool.quantity is None:
-            self.observed: Floats = np.eye(len(pool.data.schema.classes))[pool.data.y]
-        else:
-            self.observed = pool.quantity[:, None]
-        fold = _folds(pool, reference, folds)
-        training = _training_rows(periods, np.where(reference, fold, -1)[pool.owner], seed)
-        self._models = [_fit(pool, self.observed, rows, seed) for rows in training]
-        self.training_rows = min(map(len, training))
-        self._fold = fold[pool.owner]
-
-        everything = np.arange(len(pool.data))
-        self.expected = expected = self.predict(everything, pool.data.x)
-        self.residual: Floats = self.observed - expected
-        # Of the mean for a yield, which is near zero at night; of the swing for a mains voltage.
-        scale = min(np.abs(self.observed).mean(), 3 * self.observed.std())
-        scale = max(scale, pool.least_scale, 1e-300)
-        self._largest_residual = max(np.quantile(np.abs(self.residual), 0.995), scale)
-        self.measures = self.measure(everything, expected)
-        # The least departure in each measure that is worth an alert.
-        self.floors = np.full(
-            self.measures.shape[1], _LEAST_SHIFT * (scale if self._numeric else 1)
+    def inputs(self, x: Floats) -> Floats:
+        margin = NEAR * (self.high - self.low)
+        columns = self.schema.indicators(
+            x.clip((self.low - margin)[:-1], (self.high + margin)[:-1])
         )
-        usual_error = self.measures[:, 0].mean()
-        self.floors[0] = max(self.floors[0], usual_error / 3) if self._numeric else _LEAST_LOSS
+        return np.nan_to_num((columns - self.centre) / self.spread)
 
-    def predict(self, rows: Ints, x: Floats) -> Floats:
-        """What the models that score `rows` expect for the inputs `x`, one a row."""
-        expected = np.zeros((len(rows), self.observed.shape[1]))
-        for fold, (estimator, features) in enumerate(self._models):
-            scored = np.flatnonzero(self._fold[rows] == fold)
-            for part in (
-                np.array_split(scored, len(scored) // _ROWS_AT_ONCE + 1) if len(scored) else ()
-            ):
-                inputs = x[np.ix_(part, features)]
-                if self._numeric:
-                    expected[part, 0] = estimator.predict(inputs)
-                else:
-                    expected[np.ix_(part, estimator.classes_)] = estimator.predict_proba(inputs)
-        return expected
+    def outputs(self, raw: Floats) -> Floats:
+        """A column for each class's probability, or one for a number."""
+        if not self.schema.classes:
+            number: Floats = self.low[-1] + (self.high[-1] - self.low[-1]) * (raw / 4 + 0.5)
+            return number
+        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+        shares: Floats = odds / odds.sum(axis=1, keepdims=True)
+        return shares
 
-    def measure(self, rows: Ints, expected: Floats) -> Floats:
-        """Per row, the loss and then the residuals. Of two classes only the second has one."""
-        residual = self.observed[rows] - expected
-        if self._numeric:
-            residual = residual.clip(-self._largest_residual, self._largest_residual)
-            return np.hstack([np.abs(residual), residual])
-        # The log loss less what the model itself expects: hard inputs are no subsystem's fault.
-        loss = (residual * -np.log(np.maximum(expected, _LEAST_PROBABILITY))).sum(axis=1)
-        return np.column_stack([loss, residual[:, 1:] if residual.shape[1] == 2 else residual])
+    def beyond(self, x: Floats, y: Floats) -> Floats:
+        """How far each feature, and then the signal, lies outside the learned range."""
+        rows = np.column_stack([x, y])
+        outside = np.maximum(self.low - rows, rows - self.high).clip(0)
+        distance: Floats = outside / (self.high - self.low + 1e-100)
+        distance[:, ~np.append(self.schema.numeric, not self.schema.classes)] *= 0
+        return distance
 
 
-def _folds(pool: Pool, reference: Bools, count: int) -> Ints:
-    """Each subsystem's fold. Subsystems that report at like rates are spread over the folds."""
-    first_row = pool.time[[window.start for window in pool.windows]]
-    last_row = pool.time[[window.stop - 1 for window in pool.windows]]
-    duration = np.round(np.log2(last_row - first_row + 1e-9))
-    fold = np.empty(len(pool), dtype=np.intp)
-    fold[np.lexsort((duration, ~reference))] = np.arange(len(pool)) % count
-    return fold
+@dataclass(frozen=True, eq=False)
+class PeerModel:
+    signal: str
+    coding: Coding
+    network: Network | None  # None if the features turned out not to predict the signal usefully
+    needed: Array  # the features without which it cannot predict
+    examples: Array  # a few of the rows that it learned from
+    error: float  # on rows that it had not seen: the mean absolute error, or the mean loss
+    usual: tuple[float, float]  # the signal's widest range under any model so far
+    teachers: tuple[str, ...]
+    rows: int  # that were there to learn from
+    newest_row: int  # the id of the last
+    # For rows that it learned from before they were scored: the id of the middle one, and the
+    # networks that score up to that and after it.
+    halves: tuple[int, Network, Network] | None = None
+
+    def predict(self, x: Floats, ids: Ints | None = None) -> Floats:
+        assert self.network is not None
+        inputs = self.coding.inputs(x)
+        raw = self.network(inputs)
+        if self.halves and ids is not None:
+            middle, early, late = self.halves
+            for network, rows in ((late, ids <= self.newest_row), (early, ids <= middle)):
+                raw[rows] = network(inputs[rows])
+        return self.coding.outputs(raw)
+
+    def can_judge(self, x: Floats, y: Floats) -> Bools:
+        """Not where the subsystem works beyond what its peers have shown, or lacks a reading.
+
+        Wild features beside an ordinary signal are a faulty sensor, and so they are judged.
+        """
+        beyond = self.coding.beyond(x, y)
+        features, own = beyond[:, :-1][:, self.needed].max(axis=1, initial=0), beyond[:, -1]
+        faulty_sensor = (features > _WILD) & (own <= NEAR)
+        known: Bools = ((features <= NEAR) | faulty_sensor) & (own < _ERROR_CODE)
+        return known
+
+    def errors(self, predicted: Floats, y: Floats) -> Floats:
+        return prediction_errors(predicted, y, bool(self.coding.schema.classes))
 
 
-def _training_rows(periods: Ints, fold_of_row: Ints, seed: int) -> list[Ints]:
-    """Per fold, a sample of the other folds' rows, with as many from each period as the rest have.
-
-    Otherwise, while the whole fleet changes, one model would know more of the past than another.
-    """
-    shuffled = np.random.default_rng(seed).permutation(len(periods))
-    shuffled = shuffled[fold_of_row[shuffled] >= 0]
-    offered = [shuffled[fold_of_row[shuffled] != fold] for fold in range(fold_of_row.max() + 1)]
-    slot = periods - UNMATCHED
-    quota = np.min([np.bincount(slot[rows], minlength=slot.max() + 1) for rows in offered], axis=0)
-    quota[0] = 0
-    if quota.sum() < min(*map(len, offered), MOST_TRAINING_ROWS) / 5:  # they report in turns
-        return [np.sort(rows[:MOST_TRAINING_ROWS]) for rows in offered]
-    quota = np.ceil(quota * min(1, MOST_TRAINING_ROWS / quota.sum()))
-    training = []
-    for rows in offered:
-        by_period = rows[np.argsort(slot[rows], kind="stable")]
-        rank = np.arange(len(by_period)) - np.searchsorted(slot[by_period], slot[by_period])
-        training.append(np.sort(by_period[rank < quota[slot[by_period]]]))
-    return training
-
-
-def _fit(pool: Pool, observed: Floats, rows: Ints, seed: int) -> PeerModel:
-    x, y = pool.data.x[rows], pool.data.y[rows]
-    features = np.flatnonzero(~np.isnan(x).all(axis=0))
-    settings: dict[str, Any] = {
-        "learning_rate": 0.25,
-        "max_leaf_nodes": int(np.clip(len(rows) // 130, 6, 15)),
-        "min_samples_leaf": int(np.clip(len(rows) // 40, 3, 20)),
-        "l2_regularization": 2.0,
-        "max_bins": 63,
-        "early_stopping": False,
-        "categorical_features": ~pool.data.schema.numeric[features],
-        "random_state": seed,
-    }
-    classes = len(np.unique(y))
-    if not len(features):
-        x, features = np.zeros_like(x), np.zeros(1, dtype=np.intp)
-        settings["categorical_features"] = None
-    if pool.quantity is not None:
-        settings |= {"max_bins": 255, "max_iter": 40}
-        estimator = HistGradientBoostingRegressor(**settings)
-        return estimator.fit(x[:, features], observed[rows, 0]), features
-    if classes == 1:
-        return DummyClassifier().fit(x[:, features], y), features
-    if classes == 2:  # as good a fit as 50 smaller steps
-        settings |= {"max_iter": 30, "learning_rate": 0.4}
-    else:  # each round grows one tree a class, so many classes get fewer rounds
-        settings["max_iter"] = max(12, 100 // classes)
-    return HistGradientBoostingClassifier(**settings).fit(x[:, features], y), features
+def prediction_errors(predicted: Floats, y: Floats, classes: bool) -> Floats:
+    """Each row's log loss, or its absolute error. The class -1 is one that the model lacks."""
+    if not classes:
+        return np.abs(y - predicted[:, 0])
+    truth = predicted[np.arange(len(y)), y.astype(np.intp)] * (y >= 0)
+    loss: Floats = -np.log(np.maximum(truth, LEAST_PROBABILITY))
+    return loss

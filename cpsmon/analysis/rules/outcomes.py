@@ -7,7 +7,6 @@ from cpsmon.analysis.evidence import Outcome
 from cpsmon.analysis.rules.rule_sets import (
     RuleSet,
     as_met_by,
-    cover,
     decisions,
     describe,
     legible,
@@ -20,6 +19,7 @@ _MOST_RULES = 5
 def rule_outcomes(
     rule_set: RuleSet,
     own: Dataset,
+    covering: Ints,
     own_quantity: Floats | None,
     peer_covering: Ints,
     peer_target: Floats | Ints,
@@ -29,7 +29,6 @@ def rule_outcomes(
 
     `peer_target` holds the peers' classes, or their quantities if there is `own_quantity`.
     """
-    covering = cover(rule_set, own.x, own.schema)
     decided = decisions(rule_set, own.schema)
     widths = np.bincount(covering + 1, minlength=len(rule_set) + 1)[1:]
     low, high = usual_range(own.x[:: len(own) // 100 + 1])

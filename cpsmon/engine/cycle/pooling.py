@@ -75,8 +75,7 @@ def pool_windows(snapshot: Snapshot, name: str) -> Pooled:
         low, high = usual_range(target[:, None])
         quantity = target.clip(2 * low - high, 2 * high - low) if high > low else target
     y = target.astype(np.intp) if edges is None else bin_of(target, edges)
-    time = np.concatenate([table.time for table in tables])[rows]
-    pool = Pool(Dataset(Schema(tuple(features), classes), x, y), sizes[usable], time, quantity)
+    pool = Pool(Dataset(Schema(tuple(features), classes), x, y), sizes[usable], quantity)
     return Pooled(names, pool, edges, warnings, crowded)
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from cpsmon.analysis.evidence import Assessment, Outcome, SensorFault
-from cpsmon.analysis.relation.activity import UsualSizes
+from cpsmon.analysis.evidence import Measurement, Outcome
+from cpsmon.analysis.relation.peer_model import PeerModel
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.engine.data.table import Rows
+from cpsmon.engine.cycle.peer_groups import PeerGroup
+from cpsmon.engine.data.table import Rows, Work
 from cpsmon.engine.predictions.predictor import Predictor
 from cpsmon.engine.report import Band, Target
 
@@ -21,35 +22,40 @@ class Snapshot:
     last_target: str | None  # the one that `edges` belong to
     candidates: tuple[str, ...]  # for the target, if the configuration names none
     edges: tuple[float, ...] | None
-    usual_sizes: UsualSizes
-    muted: frozenset[str]  # assessed, but nobody's peer
-    suspect: frozenset[str]  # one more flag could make them drifting
+    muted: frozenset[str]  # judged, but nobody's peer
+    suspect: frozenset[str]  # near enough to a limit not to be learned from
     drifting: frozenset[str]
-    sensors: dict[str, dict[str, SensorFault]]
+    groups: dict[str, PeerGroup]
+    former: dict[str, Rows]  # some subsystems' rows from before an incident or a reset
+    # For the peer models.
+    models: tuple[PeerModel, ...]
+    scored: dict[str, int]  # by subsystem, the id of the last row that may be learned from
+    predictable: dict[str, float]  # signals that features move, with their same-time noise
+    work: Work | None
     seed: int = 0  # the same in every cycle, so that only new rows change a result
 
 
 @dataclass(frozen=True, kw_only=True)
 class SubsystemFindings:
     consistency: float | None
-    assessment: Assessment
+    own_consistency: float | None
+    deficit: Measurement | None
     rules: tuple[Outcome, ...]
-    idle: bool
+    unlike_inputs: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     target: Target
     edges: tuple[float, ...] | None = None
-    usual_sizes: UsualSizes = field(default_factory=UsualSizes)
+    models: tuple[PeerModel, ...] = ()
     features: tuple[str, ...] = ()
     subsystems: dict[str, SubsystemFindings] = field(default_factory=dict)
     pairs: dict[str, dict[str, float]] = field(default_factory=dict)
     band: Band | None = None
-    camp: tuple[str, ...] = ()  # one side, if the fleet may have split
-    split_score: float = 0.0
     coalitions: tuple[tuple[str, ...], ...] = ()
     coalitions_cut: bool = False
+    stances: dict[str, tuple[str, ...]] = field(default_factory=dict)  # on features, in words
     predictor: Predictor | None = None
     obstacle: str | None = None  # why these windows allow no verdict
     warnings: tuple[str, ...] = ()
@@ -60,4 +66,4 @@ def without_windows(snapshot: Snapshot) -> Findings:
     """The findings of a cycle that has no rows: what earlier cycles learned stays."""
     target = snapshot.config.target or snapshot.last_target
     edges = snapshot.edges if target == snapshot.last_target else None
-    return Findings(target=Target(target), edges=edges, usual_sizes=snapshot.usual_sizes)
+    return Findings(target=Target(target), edges=edges, models=snapshot.models)

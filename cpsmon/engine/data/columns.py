@@ -37,15 +37,22 @@ class Column:
                 return cls(np.where(np.abs(numbers) < LARGEST_READING, numbers, np.nan))
             except (TypeError, OverflowError):
                 pass
+        numbers = np.array([value if type(value) is float else np.nan for value in values])
+        numbers[~(np.abs(numbers) < LARGEST_READING)] = np.nan
+        others = np.flatnonzero(numbers != numbers)
         distinct: dict[Any, int] = {}
-        position = np.array([distinct.setdefault(value, len(distinct)) for value in values])
+        position = [distinct.setdefault(values[n], len(distinct)) for n in others.tolist()]
         readings = [reading(value) for value in distinct]
         if not booleans_as_text:
             readings = [_SWITCH.get(r, r) if isinstance(r, str) else r for r in readings]
         texts: dict[str, int] = {}
         codes = [texts.setdefault(r, len(texts)) if isinstance(r, str) else -1 for r in readings]
-        numbers = np.array([np.nan if isinstance(r, str) else r for r in readings])
-        return cls(numbers[position], tuple(texts), np.array(codes)[position] if texts else None)
+        numbers[others] = np.take([np.nan if isinstance(r, str) else r for r in readings], position)
+        if not texts:
+            return cls(numbers)
+        text_codes = np.full(len(values), -1)
+        text_codes[others] = np.take(codes, position)
+        return cls(numbers, tuple(texts), text_codes)
 
     def counts(self) -> tuple[int, int]:
         """How many readings are numbers, and how many are text."""

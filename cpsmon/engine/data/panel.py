@@ -11,18 +11,18 @@ import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS
-from cpsmon.analysis.peers.arrays import Array, Shape, medians, reservoir_slot
+from cpsmon.analysis.peers.arrays import Array, Shape, reservoir_slot
+from cpsmon.analysis.peers.groups import large_groups, medians_within
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.engine.data.columns import Column
 from cpsmon.engine.data.signal_kinds import Moves
-from cpsmon.engine.data.signal_roles import IDLE, Roles, assign_roles
+from cpsmon.engine.data.signal_roles import BARELY_AT_WORK, IDLE, Roles, assign_roles
 from cpsmon.engine.data.ticks import Cadence, Waiting
 
 _SAMPLE = 512  # rows, for the signals' ranges and correlations
 _SAMPLED_A_TICK = 4
-# These two are shares of the work signal's usual high.
-_BARELY_AT_WORK = 0.05  # a fleet below this is starting up or running down
-_CLEARLY_AT_WORK = 0.1  # in a calm or at dawn, some start before others
+# Of the work signal's usual high. In a calm or at dawn, some start before others.
+_CLEARLY_AT_WORK = 0.1
 _LONGEST_STEP = 3  # intervals; a counter's rate over a longer gap is of another time
 _WILD = 50  # times the usual range or size
 
@@ -47,6 +47,11 @@ class Layout:
     def series(self, subsystem: str, signal: str) -> tuple[int, int]:
         return self.row[subsystem], self.column[signal]
 
+    def positions_in(self, old: Self) -> tuple[Ints, Ints]:
+        """Where each subsystem and each signal was, or -1."""
+        rows = np.array([old.row.get(name, -1) for name in self.subsystems], dtype=np.intp)
+        return rows, np.array([old.column.get(name, -1) for name in self.signals], dtype=np.intp)
+
 
 @dataclass(frozen=True)
 class Tick:
@@ -61,7 +66,7 @@ class Tick:
     readings: Floats  # as they were sent
     present: Bools  # a reading, or text in a field of text
     values: Floats  # counters as rates, and angles on the same turn as the peers'
-    typical: Floats  # the median of the other subsystems that are at work
+    typical: Floats  # the median of the others at work, within its named group if it has one
     comparable: Bools  # false where being idle accounts for the value
     spike: Bools  # a lone reading so wild that no sum should hold it
     idle: Bools
@@ -158,6 +163,7 @@ class Panel:
         self._layout, self._signals, self._latest, self._config = layout, signals, latest, config
         self._is_text = np.array([signals.moves[name].kind == "text" for name in layout.signals])
         self._angles, self._counters = np.flatnonzero(roles.angle), np.flatnonzero(roles.counter)
+        self._named_groups = large_groups(np.array(config.group_numbers(layout.subsystems)))
         span = roles.high - roles.low
         self._wild = _WILD * np.fmax(span, np.fmax(np.abs(roles.low), np.abs(roles.high)))
 
@@ -188,7 +194,10 @@ class Panel:
         trusted[[layout.row[name] for name in muted if name in layout.row]] = False
         idle, resting, peers_work, comparable = self._activity(values, trusted)
         working = trusted & ~idle & (hours > 0)
-        _, typical = medians(values, (working if working.any() else trusted)[:, None])
+        peers = (working if working.any() else trusted)[:, None]
+        typical = medians_within(values, peers, self._named_groups)[1]
+        if self._named_groups:  # a whole group may have stopped
+            typical = np.where(typical == typical, typical, medians_within(values, peers, [])[1])
         wild = np.abs(values - typical) > self._wild
         spike, latest.wild = wild & ~latest.wild, wild
         return Tick(
@@ -238,7 +247,7 @@ class Panel:
         working = np.sort(output[(output > IDLE * high) & trusted])
         usual = working[len(working) // 2] if len(working) else 0
         enough = len(working) >= max(2, np.count_nonzero(idle) / 3)
-        resting = idle | bool(usual < _BARELY_AT_WORK * high and (output == output).any())
+        resting = idle | bool(usual < BARELY_AT_WORK * high and (output == output).any())
         if resting.any():
             # A machine at rest cools down and parks its parts. Only an impossible reading counts,
             # for which the others then serve as peers.

@@ -8,6 +8,7 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.data.values import LARGEST_READING
 from cpsmon.analysis.peers.arrays import correlations, quantile
+from cpsmon.analysis.peers.scales import Scales
 from cpsmon.analysis.relation.near_copies import near_copies, words
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.engine.data.signal_kinds import Moves
@@ -20,28 +21,24 @@ _WORK = (
 _NO_WORK = {"temp", "temperature", "wind", "reactive", "factor", "pitch"}
 
 IDLE = 0.02  # of the work signal's usual high
+BARELY_AT_WORK = 0.05  # of the same; a machine below this is starting up or running down
 
 _FAR_OUT = 3  # times the usual range
 _FOLLOWS = 0.7  # the rank correlation at which a counter only adds up another signal
 _IN_STEP = 0.99  # the rank correlation at which a signal is as much the output as the work signal
-_WIDE_SWING = 0.3  # a signal whose low is under this share of its high
+WIDE_SWING = 0.3  # a signal whose low is under this share of its high
 
 
-@dataclass(frozen=True)
-class Roles:
+@dataclass(frozen=True, kw_only=True)
+class Roles(Scales):
     """Arrays have one entry a signal. A counter stands for its rate per hour throughout."""
 
     compared: Bools  # with the peers, whether it is watched or only a feature
-    watched: Bools  # and compared
     angle: Bools
     counter: Bools
     shared: Bools
-    proportional: Bools  # its departures, and its noise, grow with its level
     explains: Bools  # by signal, then by feature
-    low: Floats  # the fleet's usual range
-    high: Floats
     possible_at_rest: tuple[Floats, Floats]  # what an idle subsystem can read
-    floor: Floats  # the smallest departure that anybody would care about
     work: int | None  # the signal that is near zero while a subsystem is idle
     notes: dict[str, str]  # for the user: how a watched signal is treated, if not as it is
 
@@ -81,7 +78,7 @@ def assign_roles(
         explains = compared & listed & ~np.eye(len(names), dtype=bool)
 
     possible = compared & ~angle & ~shared & (high > 0) & (low > -0.05 * high)
-    swings = low < _WIDE_SWING * high
+    swings = low < WIDE_SWING * high
     index = _work_signal(names, possible, swings, wanted, together, work)
     proportional = np.zeros_like(possible)
     if index is not None:
@@ -99,9 +96,22 @@ def assign_roles(
     at_rest = _possible_at_rest(sample[idle], low, high)
     if config.target in notes and not compared[names.index(config.target)]:
         del notes[config.target]  # the relation check judges it
-    kinds = angle, counter, shared, proportional
     return Roles(
-        compared, compared & wanted, *kinds, explains, low, high, at_rest, floor, index, notes
+        watched=compared & wanted,
+        fixed_gain=angle,
+        counted=np.zeros_like(angle),
+        proportional=proportional,
+        low=low,
+        high=high,
+        floor=floor,
+        compared=compared,
+        angle=angle,
+        counter=counter,
+        shared=shared,
+        explains=explains,
+        possible_at_rest=at_rest,
+        work=index,
+        notes=notes,
     )
 
 

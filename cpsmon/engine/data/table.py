@@ -5,13 +5,16 @@ the table's fields. A cell holds a reading, NaN for none, or the code of a text.
 """
 
 from array import array
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import nan
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema
 from cpsmon.analysis.data.values import LARGEST_READING, reading
+from cpsmon.analysis.peers.arrays import Array
 from cpsmon.engine.data.columns import Column, Values
 
 HEADER = TIME, ID, DIGEST = range(3)
@@ -22,13 +25,36 @@ _TEXT = 2.0**900
 _SPARE_FIELDS = 64
 
 
-@dataclass(frozen=True)
-class Rows:
-    """A copy of a table that can cross a process boundary."""
+class Work(NamedTuple):
+    """The signal that shows whether a subsystem is at work."""
 
-    cells: Floats
+    signal: str
+    idle_below: float
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A copy of a table that can cross a process boundary, or be stored."""
+
+    cells: Array
     fields: tuple[str, ...]
     texts: tuple[str, ...]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        fields = tuple(dict.fromkeys(field for part in parts for field in part.fields))
+        place = {field: len(HEADER) + index for index, field in enumerate(fields)}
+        cells, start = np.full((sum(map(len, parts)), len(HEADER) + len(fields)), nan), 0
+        codes: dict[str, float] = {}
+        for part in parts:
+            own = part.cells
+            if (is_text := own >= _TEXT).any():
+                new = [codes.setdefault(text, (len(codes) + 1) * _TEXT) for text in part.texts]
+                own = own.copy()
+                own[is_text] = np.take(new, (own[is_text] / _TEXT).astype(np.intp) - 1)
+            cells[start : start + len(own), [*HEADER, *map(place.__getitem__, part.fields)]] = own
+            start += len(own)
+        return cls(cells, fields, tuple(codes))
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -36,6 +62,41 @@ class Rows:
     @property
     def time(self) -> Floats:
         return self.cells[:, TIME]
+
+    @property
+    def ids(self) -> Ints:
+        return self.cells[:, ID].astype(np.intp)
+
+    def usual_interval(self) -> float:
+        """Seconds between rows. Rows that came in batches share their time evenly."""
+        gaps = np.diff(self.time)
+        usual = float(np.median(gaps)) if len(gaps) else 0.0
+        return usual or max(float(gaps.sum()) / max(len(self), 1), 1e-3)
+
+    def take(self, rows: Ints | Bools | slice) -> Self:
+        return replace(self, cells=self.cells[rows])
+
+    def is_at_work(self, work: Work | None) -> Bools:
+        if work is None:
+            return np.ones(len(self), dtype=bool)
+        return ~(np.abs(self.column(work.signal).numbers) <= work.idle_below)
+
+    def at_work(self, work: Work | None) -> Self:
+        return self.take(self.is_at_work(work))
+
+    def features(self, schema: Schema) -> Floats:
+        """As `schema` codes them. An unknown category is a missing value."""
+        x = np.empty((len(self), len(schema.features)))
+        for index, feature in enumerate(schema.features):
+            column = self.column(feature.name)
+            x[:, index] = column.coded(feature.categories) if feature.categories else column.numbers
+        return x
+
+    def outcomes(self, signal: str, classes: Sequence[str]) -> Floats:
+        """The signal's numbers, or its indices in `classes` if there are any; -1 for others."""
+        if classes:
+            return self.column(signal, booleans_as_text=True).coded(classes, unknown=-1)
+        return self.column(signal).numbers
 
     def counts(self) -> dict[str, int]:
         """In how many rows each field has a value."""
@@ -100,6 +161,14 @@ class Table:
 
     def rows(self) -> Rows:
         return Rows(self._copy(), self.fields, tuple(self._codes))
+
+    def rows_after(self, row_id: int, until: float) -> Rows:
+        """The rows that arrived after that one, in that order, up to the time `until`."""
+        cells = np.frombuffer(self._cells).reshape(-1, self._width)[self._first :]
+        new = cells[cells[:, ID] > row_id]
+        new = new[np.argsort(new[:, ID])]
+        ready = np.logical_and.accumulate(new[:, TIME] < until)
+        return Rows(new[ready], self.fields, tuple(self._codes))
 
     def _note_a_drop(self) -> None:
         self.length -= 1

@@ -13,6 +13,7 @@ from math import inf
 from statistics import median
 from typing import NamedTuple
 
+from cpsmon.engine.data.clocks import SKEW, Clocks
 from cpsmon.engine.data.columns import Values
 
 _GAPS_KEPT = 7  # of each subsystem; their median is its interval, whatever outage is among them
@@ -22,9 +23,7 @@ _APART = 1e-6  # seconds between rows that have no time, and arrived together
 _SHORTEST_WAIT = 5.0
 _GAPS_TO_WAIT = 3.0
 _LONGEST_CATCHING_UP = 60.0  # after that, a subsystem that lags has a clock that is behind
-# These are real seconds.
-_SHORTEST_PAUSE = 10.0
-_CLOCK_SKEW = 10.0
+_SHORTEST_PAUSE = 10.0  # real seconds
 
 
 class Waiting(NamedTuple):
@@ -44,6 +43,7 @@ class Cadence:
     gaps: dict[str, list[float]] = field(default_factory=dict)
     intervals: dict[str, float] = field(default_factory=dict)
     ticks: int = 0
+    clocks: Clocks = field(default_factory=Clocks)
 
 
 @dataclass(slots=True)
@@ -54,6 +54,7 @@ class _Sender:
     gap: float = 4 * _SHORTEST_WAIT  # between its deliveries, by the same clock
     batched: bool = False
     rows: int = 0
+    rows_at_last_look: int = 0  # at its clock
     behind_since: float = inf  # when it fell behind the others, by the same clock
 
 
@@ -77,6 +78,8 @@ class TickCutter:
         if time is None:
             time = max(now, self._untimed[1] + _APART * (name != self._untimed[0]))
             self._untimed = name, time
+        elif self.cadence.clocks.offsets:
+            time -= self.cadence.clocks.correction(name)
         if (sender := self._senders.get(name)) is None:
             sender = self._senders[name] = _Sender(time, heard=self._busy)
             self._joined = self._busy
@@ -101,6 +104,7 @@ class TickCutter:
         heapify(self.waiting)
         for known in (self._senders, self.cadence.last, self.cadence.gaps, self.cadence.intervals):
             known.pop(name, None)
+        self.cadence.clocks.forget(name)
         self._awaited = None
 
     def cut(self, now: float, wall_time: float, everything: bool) -> Iterator[list[Waiting]]:
@@ -126,6 +130,35 @@ class TickCutter:
                 if end > complete:
                     return
             yield self._take(end, cadence.interval)
+            if cadence.ticks % _GAPS_KEPT == 0 and not forced:
+                self._look_at_the_clocks(wall_time, cadence.interval)
+
+    def _look_at_the_clocks(self, wall_time: float, interval: float) -> None:
+        clocks, until = self.cadence.clocks, self.cadence.cut_until or -inf
+        usual = median(sender.newest for sender in self._senders.values())
+        for name, sender in self._senders.items():
+            if sender.rows == sender.rows_at_last_look:
+                continue
+            sender.rows_at_last_look, before = sender.rows, clocks.correction(name)
+            dated = sender.newest + before
+            lead = dated - usual
+            if lead > 0:  # those who upload in turns lead too, and so does one beside late peers
+                innocent = dated <= wall_time + SKEW and (
+                    sender.batched or wall_time - dated < lead
+                )
+            else:
+                innocent = dated >= until
+            own = max(interval, self.cadence.intervals.get(name, 0))
+            clocks.look(name, 0 if innocent else lead, own)
+            if more := clocks.correction(name) - before:
+                sender.newest -= more
+                self.cadence.last.pop(name, None)
+                self._move_waiting_rows(name, -more, until)
+
+    def _move_waiting_rows(self, name: str, seconds: float, until: float) -> None:
+        moved = (r._replace(time=r.time + seconds * (r.subsystem == name)) for r in self.waiting)
+        self.waiting = [row for row in moved if row.time >= until]
+        heapify(self.waiting)
 
     def _all_are_late(self) -> bool:
         until = self.cadence.cut_until or 0.0
@@ -161,7 +194,7 @@ class TickCutter:
         awaited = filter(self._is_awaited, senders)
         self._awaited = min(awaited, key=lambda sender: sender.newest, default=None)
         # A lone clock that runs ahead must not take the ticks with it, and leave all others late.
-        believed = max(wall_time + _CLOCK_SKEW, usual)
+        believed = max(wall_time + SKEW, usual)
         return min(self._awaited.newest, believed) if self._awaited else -inf
 
     def _is_awaited(self, sender: _Sender) -> bool:

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 
 from cpsmon.config.base import Span
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, MOST_WINDOW_ROWS
+from cpsmon.engine.data.clocks import SKEW
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.data.table import DIGEST, ID, Table
 from cpsmon.errors import Rejected
@@ -17,7 +18,6 @@ WARM_ROWS = 200
 
 _NEVER = float("-inf")
 _STRAY_ROWS = 10  # this few rows, far ahead of the rest, do not move a span
-_CLOCK_SKEW = 10.0  # seconds by which a sender's clock may be ahead and still be right
 _MOST_TIES_SEARCHED = 1000  # for a duplicate; a clock that has stopped gives every row one time
 
 
@@ -111,7 +111,7 @@ class Window:
 
     def _is_set_right(self, time: float, earlier_row: float) -> bool:
         """Whether the sender's clock ran ahead at the earlier row, and is now much nearer ours."""
-        return earlier_row - self._now > max(_CLOCK_SKEW, 2 * abs(time - self._now))
+        return earlier_row - self._now > max(SKEW, 2 * abs(time - self._now))
 
     def _trim_to_span(self) -> None:
         """The span follows the rows over a gap only once many lie beyond it, and their time has
@@ -120,7 +120,7 @@ class Window:
         if self._end < self._newest:
             for row in rows[bisect_right(rows, self._end, key=time_of) :]:
                 time = time_of(row)
-                ahead = time > self._now + _CLOCK_SKEW and self._end != _NEVER
+                ahead = time > self._now + SKEW and self._end != _NEVER
                 few = len(rows) - row <= _STRAY_ROWS
                 if time - self._end > self._span / 4 and (few or ahead):
                     break

@@ -26,21 +26,14 @@ class Detector(Protocol[Seen]):
 
 
 @dataclass
-class TickDetector:
-    """A detector that is shown every tick.
+class BySeries:
+    """State that follows the fleet's layout as subsystems and signals come and go.
 
-    Its arrays by series go in a field that has `empty`, as `analysis.peers.arrays` describes. A
-    field that is a dictionary must be keyed by subsystem. Both then follow the fleet's layout.
+    Arrays by series go in a field that has `empty`, as `analysis.peers.arrays` describes. A field
+    that is a dictionary must be keyed by subsystem.
     """
 
-    name: ClassVar[str]
     layout: Layout = field(default_factory=Layout)
-
-    def update(self, tick: Tick, /) -> bool:
-        raise NotImplementedError
-
-    def evidence(self) -> list[Evidence]:
-        raise NotImplementedError
 
     def follow(self, layout: Layout, subsystems: Ints, signals: Ints) -> None:
         """Each entry of the arrays is a former position, or -1 to start afresh."""
@@ -53,3 +46,16 @@ class TickDetector:
             elif isinstance(value, dict):
                 for subsystem in value.keys() & fresh:
                     del value[subsystem]
+
+
+@dataclass
+class TickDetector(BySeries):
+    """A detector that is shown every tick."""
+
+    name: ClassVar[str]
+
+    def update(self, tick: Tick, /) -> bool:
+        raise NotImplementedError
+
+    def evidence(self) -> list[Evidence]:
+        raise NotImplementedError

@@ -1,138 +1,225 @@
-"""The relation check's verdicts: a subsystem's target is not what its features would give a peer.
+"""The relation check: a signal is not what the subsystem's features would give a peer.
 
-Invariant: where a cycle has no evidence either way, as for a silent subsystem, its verdict stays.
+Invariant: each row is scored once, by a model that has not learned from it. Until there is a
+model, rows wait in their windows.
 """
 
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from cpsmon.analysis.evidence import Assessment, Levels
-from cpsmon.engine import wording
-from cpsmon.engine.cycle.snapshot import Findings, SubsystemFindings
-from cpsmon.engine.data.presence import Attendance
-from cpsmon.engine.detectors.verdicts import Verdict, next_verdict
-from cpsmon.engine.incidents.evidence import Evidence, Size
+import numpy as np
 
-_WINDOWS_TO_AWAIT_A_SPLIT = 2
+from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.evidence import Measurement
+from cpsmon.analysis.explain.causes import explain
+from cpsmon.analysis.peers.tracker import Series
+from cpsmon.analysis.relation.peer_model import PeerModel
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.engine import wording
+from cpsmon.engine.data.panel import Layout
+from cpsmon.engine.data.table import Rows, Work
+from cpsmon.engine.detectors import episodes
+from cpsmon.engine.detectors.judge import Judge, Readings
+from cpsmon.engine.detectors.residuals import ROWS_A_STEP, Column, columns_of, measured, scales_of
+from cpsmon.engine.incidents.evidence import Evidence
+from cpsmon.engine.report import Explanation, Target
+
+_STEPS_TO_INHERIT = 150  # after which a subsystem has been judged well enough to speak for itself
+_EXPLAINED_FROM = 1000  # rows at most
 
 
 @dataclass(frozen=True)
-class CycleEnd:
-    attendance: Attendance
-    findings: Findings
-    levels: Levels
-    time: float  # of the newest rows that the cycle saw
+class Surroundings:
+    config: FleetConfig
+    window: Callable[[str], Rows]
+    muted: Collection[str]
+    shared: Collection[str]  # signals that are the same for all subsystems
+    work: Work | None
+
+
+@dataclass(frozen=True)
+class Step:
+    readings: Readings
+    around: Surroundings
+
+
+@dataclass(frozen=True)
+class Explained:
+    began: float
+    rows: int
+    explanation: Explanation
 
 
 @dataclass
-class Relation:
+class Relation(Judge):
     name: ClassVar[str] = "relation"
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    split: Verdict = field(default_factory=Verdict)
-    drifters: dict[str, Evidence] = field(default_factory=dict)
-    counted: dict[str, int] = field(default_factory=dict)  # the rows in each drifter's size
-    camps: Evidence | None = None
+    rows_a_tick: ClassVar[int] = ROWS_A_STEP
+    alike: ClassVar[bool] = True
 
-    def update(self, cycle: CycleEnd, /) -> bool:
-        findings, present = cycle.findings, cycle.attendance.subsystems
-        camp = findings.camp if self._judge_the_split(cycle) else ()
-        for name in findings.subsystems.keys() & present.keys():
-            self.verdicts[name] = self._verdict(name, findings.subsystems[name], cycle)
-        self.verdicts = {n: v for n, v in self.verdicts.items() if n in present and v != Verdict()}
-        self.drifters = {
-            name: self._drifter(name, name in camp, cycle)
-            for name in present
-            if self.verdicts.get(name, Verdict()).state == "drifting"
-        }
-        self.counted = {name: self.counted[name] for name in self.drifters}
-        self.camps = self._camps(cycle) if self.split.state == "drifting" else None
-        return True
+    models: tuple[PeerModel, ...] = ()
+    scored: dict[str, int] = field(default_factory=dict)  # by subsystem, the id of its last row
+    intervals: dict[str, float] = field(default_factory=dict)  # seconds between its rows
+    explained: dict[str, dict[str, Explained]] = field(default_factory=dict)  # and then by signal
+    time: float = 0.0  # of the last step
+    inherited: tuple[Evidence, ...] = ()  # from a store that had verdicts but no such state
 
-    def evidence(self) -> list[Evidence]:
-        return [*([self.camps] if self.camps else []), *self.drifters.values()]
+    @property
+    def useful_models(self) -> list[PeerModel]:
+        return [model for model in self.models if model.network]
+
+    def use(self, models: Sequence[PeerModel], target: str | None) -> None:
+        self.models = tuple(models)
+        names = [
+            column.name for model in self.useful_models for column in columns_of(model, target)
+        ]
+        self._rearrange(self.layout.subsystems, names)
+
+    def measure_intervals(self, around: Surroundings, names: Iterable[str]) -> None:
+        self.intervals |= {name: around.window(name).usual_interval() for name in names}
 
     def forget(self, name: str) -> None:
-        self.verdicts.pop(name, None)
-        self.drifters.pop(name, None)
+        self._rearrange([n for n in self.layout.subsystems if n != name], self.layout.signals)
+        self.inherited = tuple(e for e in self.inherited if e.subsystem != name)
 
-    def _judge_the_split(self, cycle: CycleEnd) -> bool:
-        """Returns whether a split holds, or may yet be confirmed."""
-        findings, present = cycle.findings, cycle.attendance.subsystems
-        compared = {
-            n: f for n, f in findings.subsystems.items() if f.assessment.evidence and n in present
-        }
-        labelled = sum(presence.labelled for presence in present.values())
-        rows = sum(present[name].rows for name in compared)
-        self.split = next_verdict(
-            self.split,
-            findings.split_score if compared else None,
-            ongoing=True,
-            idle=2 * sum(found.idle for found in compared.values()) > len(compared),
-            levels=cycle.levels,
-            labelled=labelled,
-            rows=rows,
-        )
-        waited = 0 if self.split.since is None else labelled - self.split.since
-        likely = self.split.state == "drifting" or waited <= _WINDOWS_TO_AWAIT_A_SPLIT * rows
-        return likely and findings.split_score >= cycle.levels.hold
-
-    def _verdict(self, name: str, found: SubsystemFindings, cycle: CycleEnd) -> Verdict:
-        flags = [e for e in found.assessment.evidence if e.score >= cycle.levels.flag]
-        split_is_ending = self.split.state == "drifting" and self.split.since is not None
-        presence = cycle.attendance.subsystems[name]
-        return next_verdict(
-            self.verdicts.get(name, Verdict()),
-            found.assessment.score,
-            ongoing=any(evidence.ongoing for evidence in flags) and not split_is_ending,
-            idle=found.idle,
-            levels=cycle.levels,
-            labelled=presence.labelled,
-            rows=presence.rows,
-        )
-
-    def _drifter(self, name: str, in_camp: bool, cycle: CycleEnd) -> Evidence:
-        findings, before = cycle.findings, self.drifters.get(name)
-        found = findings.subsystems.get(name)
-        assessment = found.assessment if found else Assessment()
-        extent, rows_seen = assessment.extent, cycle.attendance.subsystems[name].rows_seen
-        new_rows = max(0, rows_seen - self.counted.get(name, rows_seen))
-        self.counted[name] = rows_seen
-        if before is None:
-            why = wording.explanation(assessment, findings.target, cycle.levels)
-            before = Evidence(
-                kind="drift",
-                subsystem=name,
-                signal=findings.target.name,
-                began=extent.began if extent else None,
-                summary=wording.drift_summary(name, why),
-                explanation=why,
+    def steps(self, new: Mapping[str, Rows], around: Surroundings) -> Iterator[Step]:
+        """The steps that each subsystem's unscored rows fill."""
+        joining = [name for name in new if name not in self.layout.row]
+        self._rearrange([*self.layout.subsystems, *joining], self.layout.signals)
+        names, config, models = self.layout.subsystems, around.config, self.useful_models
+        with np.errstate(all="ignore"):
+            steps = measured(models, config.target, self.layout, new, around.work)
+        if steps is None:
+            return
+        scales, trusted = scales_of(models, config.target), ~np.isin(names, list(around.muted))
+        self.measure_intervals(around, [name for name in new if name not in self.intervals])
+        intervals = np.array([self.intervals[name] for name in names])
+        for index, time in enumerate(steps.time.tolist()):
+            last_ids = zip(names, steps.last_id[index].tolist(), strict=True)
+            self.scored |= {name: last for name, last in last_ids if last}
+            readings = Readings(
+                config=config,
+                scales=scales,
+                time=time,
+                interval=ROWS_A_STEP * float(np.median(intervals)),
+                observed=steps.observed[index],
+                predicted=steps.predicted[index],
+                hours=steps.rows[index] * intervals[:, None] / 3600,
+                trusted=trusted,
+                due=steps.at_work[index],
             )
-            new_rows = extent.rows if extent else 0
-        if extent and extent.observed is not None and extent.expected is not None:
-            hours = new_rows * extent.interval / 3600
-            more = Size(extent.observed * hours, extent.expected * hours, hours)
-            before = replace(before, size=(before.size or Size()) + more)
-        calming = self.verdicts[name].since is not None
-        # A camp's members calm down one by one, and none of them is news while the split lasts.
-        in_camp |= before.in_camp and self.split.state == "drifting"
-        ended = (before.ended or cycle.time) if calming else None
-        return replace(before, in_camp=in_camp, ended=ended)
+            yield Step(readings, around)
 
-    def _camps(self, cycle: CycleEnd) -> Evidence:
-        findings, camp = cycle.findings, cycle.findings.camp
-        if self.camps:
-            return self.camps
-        others, why = [name for name in findings.subsystems if name not in camp], None
-        if camp:
-            assessment = findings.subsystems[camp[0]].assessment
-            why = wording.explanation(assessment, findings.target, cycle.levels)
-        if why is not None:
-            lead = f"subsystem {camp[0]}, for example, measured against the other camp:"
-            why = replace(why, evidence=(lead, *why.evidence))
-        return Evidence(
-            kind="split",
-            subsystem=None,
-            signal=findings.target.name,
-            summary=wording.split_summary(camp, others),
-            explanation=why,
+    def update(self, step: Step, /) -> bool:
+        self.time = step.readings.time
+        with np.errstate(all="ignore"):
+            news = self.judge(step.readings)
+        if news:
+            self.explain(step.around, again=False)
+        if self.inherited:
+            judged = self.baselines.offered.max(axis=1) >= _STEPS_TO_INHERIT
+            done = {name for name, row in self.layout.row.items() if judged[row]}
+            done |= {None} if judged.all() else set()  # type: ignore[arg-type]
+            news |= any(evidence.subsystem in done for evidence in self.inherited)
+            self.inherited = tuple(e for e in self.inherited if e.subsystem not in done)
+        return news
+
+    def evidence(self) -> list[Evidence]:
+        """One piece for each signal. What it is comes before how well it is predicted."""
+        columns = self._columns()
+        shares = [index for index, column in enumerate(columns) if self._has_classes(column.signal)]
+        split = {columns[index].signal: index for index in episodes.split_columns(self, shares)}
+        found: dict[object, Evidence] = {}
+        drifts = episodes.drifts(self, split.values())
+        for index, drift in sorted(drifts, key=lambda pair: (pair[1].ended is not None, pair[0])):
+            key = drift.subsystem, drift.signal, drift.standing
+            found.setdefault(key, self._in_words(drift, columns[index]))
+        own = [*(episodes.split(self, index) for index in split.values()), *found.values()]
+        covered = {(e.kind, e.subsystem) for e in own if not e.standing}
+        return [*own, *(e for e in self.inherited if (e.kind, e.subsystem) not in covered)]
+
+    def measurements(self) -> dict[str, tuple[Measurement, ...]]:
+        """Each subsystem's loss, and its strongest residual."""
+        columns, found = self._columns(), {}
+        scores, values, limits = self.present_departures(np.ones(len(columns), dtype=bool))
+        loss = np.array([column.measure == "loss" for column in columns], dtype=bool)
+        scores = scores * ~(loss & (values < 0))
+        for name, row in self.layout.row.items():
+            kinds = (np.where(kind, scores[row], np.nan) for kind in (loss, ~loss))
+            found[name] = tuple(
+                Measurement(
+                    columns[index].measure,
+                    value=float(values[row, index]),
+                    limit=float(limits[row, index]),
+                    score=float(scores[row, index]),
+                    decision=columns[index].decision,
+                    signal=columns[index].signal,
+                )
+                for index in (int(np.nanargmax(own)) for own in kinds if (own == own).any())
+            )
+        return found
+
+    def explain(self, around: Surroundings, again: bool) -> None:
+        """Explain what is newly flagged. With `again`, also what has four times the rows by now."""
+        before, self.explained = self.explained, {}
+        for drift in sorted(self.evidence(), key=lambda evidence: evidence.began or 0):
+            name, signal, began = drift.subsystem, drift.signal, drift.began
+            model = next((m for m in self.useful_models if m.signal == signal), None)
+            if not (name in self.layout.row and model and began is not None):
+                continue
+            old = before.get(name, {}).get(model.signal)
+            rows = min((self.time - began) / self.intervals.get(name, np.inf), _EXPLAINED_FROM)
+            if old is None or (again and drift.ended is None and rows >= 4 * old.rows):
+                old = self._explained(name, model, began, max(int(rows), 8 * ROWS_A_STEP), around)
+            self.explained.setdefault(name, {}).setdefault(model.signal, old)
+
+    def signal_of(self, column: int) -> str:
+        return Column.named(self.layout.signals[column]).signal
+
+    def _explained(
+        self, name: str, model: PeerModel, began: float, count: int, around: Surroundings
+    ) -> Explained:
+        rows, schema = around.window(name), model.coding.schema
+        rows = rows.take(rows.ids <= self.scored.get(name, 0)).take(slice(-count, None))
+        rows = rows if schema.classes else rows.at_work(around.work)
+        x, y = rows.features(schema), rows.outcomes(model.signal, schema.classes)
+        with np.errstate(all="ignore"):
+            cause = explain(model, x, y, ~np.isin(schema.names, list(around.shared)))
+        target = Target(model.signal, "class" if schema.classes else "number")
+        own = [m for m in self.measurements()[name] if m.signal == model.signal]
+        return Explained(began, count, wording.explanation(own, cause, target))
+
+    def _in_words(self, drift: Evidence, column: Column) -> Evidence:
+        """Only a number's residual has a size in the signal's own unit."""
+        explained = self.explained.get(drift.subsystem or "", {}).get(column.signal)
+        why = explained.explanation if explained else None
+        drift = replace(drift, explanation=why, by_model=True)
+        if column.measure == "residual" and column.decision is None:
+            return drift
+        summary = wording.drift_summary(drift.subsystem or "", why)
+        return replace(
+            drift, size=None, lately=None, summary=summary, departure=abs(drift.departure)
         )
+
+    def _is_excused(
+        self, series: Series, sizes: Floats, _unusual: Bools, _tick: Readings, /
+    ) -> bool:
+        """To be unusually predictable is no fault."""
+        return self._columns()[series[1]].measure == "loss" and sizes[series[1]] < 0
+
+    def _trait(self, column: int, difference: float | None, relative: float | None) -> str:
+        signal, measure, decision = self._columns()[column]
+        if measure == "loss" or decision is not None:
+            return f"{signal} follows other rules than the others'"
+        return f"{super()._trait(column, difference, relative)} for the same inputs"
+
+    def _columns(self) -> list[Column]:
+        return list(map(Column.named, self.layout.signals))
+
+    def _has_classes(self, signal: str) -> bool:
+        return any(m.signal == signal and m.coding.schema.classes for m in self.models)
+
+    def _rearrange(self, subsystems: Sequence[str], columns: Sequence[str]) -> None:
+        old, new = self.layout, Layout(tuple(subsystems), tuple(columns))
+        if new != old:
+            self.follow(new, *new.positions_in(old))

@@ -37,5 +37,6 @@ class Evidence:
     tolerated: bool = False  # harmless by the configuration: shown, but no incident
     in_camp: bool = False  # of a split, which is announced in its place
     moves_with: tuple[str, ...] = ()  # the subsystem's other signals that the same fault moves
+    by_model: bool = False  # which cannot tell a fault of the signal from one of its features
     summary: str = ""  # empty if the figures above say it all
     explanation: Explanation | None = None

@@ -41,11 +41,12 @@ class Case:
     def lead(self) -> Evidence:
         """The evidence that speaks for the incident: the earliest, then the strongest.
 
-        Evidence from ticks, which has no summary of its own, is dated best and so comes first.
+        Evidence with figures, which has no summary of its own, says most and so comes first. A
+        same-time departure comes before a model's, since it shows which signal has moved.
         """
         return min(
             (part.evidence for part in self.parts),
-            key=lambda e: (bool(e.summary), not e.standing, e.began or 0, -e.score),
+            key=lambda e: (bool(e.summary), e.by_model, not e.standing, e.began or 0, -e.score),
         )
 
     @property
@@ -154,8 +155,8 @@ def _are_alike(first: Case, second: Case, time: float) -> bool:
     a, b = first.lead, second.lead
     if (a.kind, a.standing) != (b.kind, b.standing) or a.began is None or b.began is None:
         return False
-    if a.explanation or b.explanation:
-        return False  # the relation check tells of subsystems that depart alike as a split
+    if a.kind == "drift" and (a.size is None or b.size is None):
+        return False  # nothing says that they depart alike; if very many do, that is a split
     if a.signal != b.signal and not set(first.signals) & set(second.signals):
         return False
     if abs(a.began - b.began) <= a.began_within:

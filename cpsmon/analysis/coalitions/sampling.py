@@ -1,4 +1,4 @@
-"""Estimates that hold for autocorrelated rows and for fleets with outliers."""
+"""The sampling error of a mean, for rows that resemble their neighbours."""
 
 import numpy as np
 
@@ -20,9 +20,3 @@ def variance_of_mean(rows: Floats) -> Floats:
     means = np.add.reduceat(rows, edges[:-1]) / np.diff(edges)[:, None]
     variance: Floats = np.maximum(means.var(axis=0, ddof=1) / blocks, rows.var(axis=0) / len(rows))
     return variance
-
-
-def robust_spread(values: Floats) -> Floats:
-    """Each column's standard deviation, as its median absolute deviation implies it."""
-    spread: Floats = 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
-    return spread

@@ -1,0 +1,133 @@
+"""What a person should look at, when a subsystem departs from its peers' model.
+
+Each possible cause is tried as a correction of the model, and judged by how much likelier it makes
+the subsystem's rows. The first is a departure that is the same everywhere. A feature is named only
+if it mends much of what that one leaves, so an explanation does not change with chance.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Bools, Floats
+from cpsmon.analysis.evidence import Cause, Involvement
+from cpsmon.analysis.explain.regions import departing_regions, overall
+from cpsmon.analysis.peers.arrays import median, quantile
+from cpsmon.analysis.relation.peer_model import LEAST_PROBABILITY, PeerModel
+
+_FEWEST_ROWS = 10
+_MOST_FEATURES = 4
+_MOST_TRIED = 24  # features
+_MOST_SWAPPABLE = 12
+# Gains are natural logarithms of likelihood ratios.
+_BEYOND_CHANCE = 4.0
+_FOR_A_REGION = 5.0  # more, since its place and its own correction are fitted too
+_LEAST_MENDED = 0.5  # of what the uniform correction leaves to mend
+_WRONG_LABELS = np.array([0.01, 0.05, 0.15, 0.4, 0.95])  # shares that the uniform correction tries
+
+
+def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
+    """For a subsystem's rows since the onset. Only its `own` features can be named."""
+    known = model.can_judge(x, y)
+    if known.sum() < _FEWEST_ROWS:
+        return Cause()
+    x, y, names = x[known], y[known], model.coding.schema.names
+    predicted = model.predict(x)
+    uniform = _misfit(predicted, y)
+    healthy = len(y) * (
+        np.log(1.25 * model.error + 1e-100) if predicted.shape[1] == 1 else model.error
+    )
+    gains = {features: uniform - misfit for features, misfit in _mends(model, x, y, own)}
+    least = max(_BEYOND_CHANCE, _LEAST_MENDED * (uniform - healthy), 0.05 * len(y))
+    least = max(least, max(gains.values(), default=0) / 2)
+    chosen = sorted((f for f in gains if gains[f] >= least), key=lambda f: -gains[f])
+
+    # In a symmetric plant two swaps can have the same effect, and no data tells which it is.
+    swaps = [pair for pair in chosen if len(pair) == 2][:2] if chosen and chosen[0][1:] else []
+    if swaps:
+        strength = dict.fromkeys((pair[side] for side in (0, 1) for pair in swaps), 1.0)
+    else:
+        strength = {features[0]: gains[features] for features in chosen if len(features) == 1}
+        strength = dict.fromkeys(_implausible(model, x, y, own), 1.0) or strength
+    if not strength:
+        return Cause(regions=(overall(model, predicted, y),), uniform=True)
+    named = list(strength)[:_MOST_FEATURES]
+    total = sum(strength[feature] for feature in named)
+    return Cause(
+        features=tuple(Involvement(names[f], round(strength[f] / total, 3)) for f in named),
+        swaps=tuple((names[first], names[second]) for first, second in swaps),
+        regions=tuple(departing_regions(model, x, predicted, y, named)),
+    )
+
+
+def _mends(
+    model: PeerModel, x: Floats, y: Floats, own: Bools
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """The misfit if a feature is dead or has a region of its own, or if two are swapped."""
+    predicted, numeric = model.predict(x), model.coding.schema.numeric
+    moves = np.fmax.reduce(model.examples) > np.fmin.reduce(model.examples)
+    tried = [f for f in np.argsort(~model.needed, kind="stable").tolist() if own[f] and moves[f]]
+    for feature in tried[:_MOST_TRIED]:
+        any_reading = np.tile(x, (len(model.examples), 1))
+        any_reading[:, feature] = model.examples[:, feature].repeat(len(x))
+        dead = model.predict(any_reading).reshape(-1, *predicted.shape).mean(axis=0)
+        column = x[:, feature]
+        sides = (
+            (column <= quantile(column, share / 8) for share in range(1, 8))
+            if numeric[feature]
+            else (column == code for code in np.unique(column)[:8])
+        )
+        regions = (
+            _misfit(predicted, y, side, ~side) + _FOR_A_REGION
+            for side in sides
+            if _FEWEST_ROWS <= side.sum() <= len(y) - _FEWEST_ROWS
+        )
+        yield (feature,), min([_misfit(dead, y), *regions])
+
+    middle = median(x)[None]
+    for pair in combinations(sorted([f for f in tried if numeric[f]][:_MOST_SWAPPABLE]), 2):
+        order = np.arange(x.shape[1])
+        order[list(pair)] = pair[::-1]
+        as_wired, swapped = (model.coding.beyond(m, y[:1]) for m in (middle, middle[:, order]))
+        # A pressure is no temperature, whatever the exchange would do to the error.
+        if swapped[0, list(pair)].sum() <= as_wired[0, list(pair)].sum():
+            yield pair, _misfit(model.predict(x[:, order]), y)
+
+
+def _implausible(model: PeerModel, x: Floats, y: Floats, own: Bools) -> list[int]:
+    """Features that have stuck, or read far from any peer's. No correction can show those."""
+    newest = x[len(x) // 2 :]
+    far = median(model.coding.beyond(newest, y[len(x) // 2 :]))[:-1] > 0.5
+    stuck = (np.ptp(newest, axis=0) == 0) & model.coding.schema.numeric
+    stuck &= (np.diff(np.sort(model.examples, axis=0), axis=0) > 0).mean(axis=0) > 0.5
+    found: list[int] = np.flatnonzero((far | stuck) & model.needed & own).tolist()
+    return found
+
+
+def _misfit(predicted: Floats, y: Floats, *regions: Bools) -> float:
+    """The negative log likelihood, after the best correction for all rows, or for each region."""
+    parts = [(predicted[rows], y[rows]) for rows in regions] or [(predicted, y)]
+    if predicted.shape[1] > 1:
+        return sum(_after_a_tilt(*part) for part in parts)
+    left = np.concatenate([_after_a_line(*part) for part in parts])
+    return float(len(y) * np.log(max(left.std(), 1e-6 * y.std(), 1e-100)))
+
+
+def _after_a_line(predicted: Floats, y: Floats) -> Floats:
+    """A number's errors after an offset and a gain."""
+    line = np.column_stack([np.ones(len(y)), predicted - predicted.mean()])
+    left: Floats = y - line @ np.linalg.lstsq(line, y)[0]
+    return left
+
+
+def _after_a_tilt(predicted: Floats, y: Floats) -> float:
+    """The misfit of classes after a tilt towards some, with a share of labels wrong at random."""
+    truth = y[:, None] == np.arange(predicted.shape[1])
+    plain = tilted = predicted.clip(LEAST_PROBABILITY / 10)
+    for _ in range(8):
+        tilted = tilted * ((truth.sum(axis=0) + 0.5) / (tilted.sum(axis=0) + 0.5)) ** 2
+        tilted /= tilted.sum(axis=1, keepdims=True)
+    right = np.array([(each * truth).sum(axis=1) for each in (plain, tilted)])[..., None]
+    likely = right * (1 - _WRONG_LABELS) + (1 - right) * _WRONG_LABELS / (truth.shape[1] - 1)
+    return float(-np.log(likely).sum(axis=1).max())

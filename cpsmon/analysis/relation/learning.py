@@ -1,0 +1,158 @@
+"""Fitting a peer model.
+
+One model serves the whole fleet, so its errors and its refits touch all subsystems alike, and
+cancel when they are compared. A network follows a smooth relation more closely than trees do, and
+costs a few microseconds a row.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema, usual_range
+from cpsmon.analysis.peers.arrays import median
+from cpsmon.analysis.relation.peer_model import NEAR, Coding, Network, PeerModel, prediction_errors
+
+_LAYERS, _STEPS = (32, 16), 150
+_DECAY_FOR_CLASSES, _DECAY_FOR_A_NUMBER = 4.0, 0.1  # of the weights; a label says less than a value
+_HELD_OUT = 0.15  # of each subsystem's rows, the newest, to measure the error on
+_TEMPERATURES = np.geomspace(1, 4, 9)
+_EXAMPLES = 16
+_UNUSED = 1e100  # as the spread of an input, which it makes zero
+_NEEDED = 0.2  # a feature whose absence adds this share to the error
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The teachers' rows. Each one's are consecutive and in time order."""
+
+    signal: str
+    schema: Schema
+    teachers: tuple[str, ...]
+    x: Floats
+    y: Floats  # a number, or a class's index
+    owner: Ints
+    ids: Ints
+    rows: int  # of which these are a sample
+    unscored: bool  # the rows have yet to be scored
+    useful_below: float = np.inf  # the median error
+    usual: tuple[float, float] = (np.inf, -np.inf)
+
+
+def fit_peer_model(lesson: Lesson, seed: int) -> PeerModel:
+    ends = np.searchsorted(lesson.owner, lesson.owner, side="right")
+    held_out = ends - np.arange(len(ends)) <= _HELD_OUT * np.bincount(lesson.owner)[lesson.owner]
+    fit = _Fit(lesson, _coding(lesson), ~held_out, seed)
+    if not lesson.schema.classes and fit.needed.any() and not fit.needed.all():
+        # Slow features, such as the day's temperature, let a network learn the past by heart.
+        unused = np.repeat(~fit.needed, [len(f.categories or [0]) for f in lesson.schema.features])
+        fewer = replace(fit.coding, spread=np.where(unused, _UNUSED, fit.coding.spread))
+        simpler = _Fit(lesson, fewer, ~held_out, seed)
+        fit = simpler if simpler.errors.mean() <= (1 + _NEEDED) * fit.errors.mean() else fit
+    coding, examples = fit.coding, lesson.x[fit.shared]
+    model = PeerModel(
+        signal=lesson.signal,
+        coding=coding,
+        network=fit.network if np.median(fit.errors) < lesson.useful_below else None,
+        needed=fit.needed,
+        examples=examples[np.linspace(0, len(examples) - 1, _EXAMPLES).astype(np.intp)],
+        error=float(fit.errors.mean()),
+        usual=(min(lesson.usual[0], coding.low[-1]), max(lesson.usual[1], coding.high[-1])),
+        teachers=lesson.teachers,
+        rows=lesson.rows,
+        newest_row=int(lesson.ids.max()),
+    )
+    if not (lesson.unscored and model.network):
+        return model
+    middle = int(np.median(lesson.ids))
+    early, late = (_Fit(lesson, coding, (lesson.ids > middle) == n, seed) for n in (True, False))
+    return replace(model, halves=(middle, early.network, late.network))
+
+
+class _Fit:
+    """A network that has learned from the `seen` rows, and is tried on the others."""
+
+    def __init__(self, lesson: Lesson, coding: Coding, seen: Bools, seed: int) -> None:
+        self.coding = coding
+        # Where only one subsystem has been, the model would learn to be that subsystem.
+        self.shared = ~(coding.beyond(lesson.x, lesson.y) > NEAR).any(axis=1)
+        self.shared |= self.shared.mean() < 0.5  # each works somewhere else
+        known, tried = (r & self.shared if (r & self.shared).any() else r for r in (seen, ~seen))
+        self._x, self._y = lesson.x[tried], lesson.y[tried]
+        self.network = _fit_network(coding.inputs(lesson.x[known]), lesson.y[known], coding, seed)
+        if coding.schema.classes:
+            self.network = _calibrated(self.network, coding.inputs(self._x), self._y, coding)
+        self.errors = self._errors_without(-1)
+
+    @cached_property
+    def needed(self) -> Bools:
+        errors = [self._errors_without(feature).mean() for feature in range(self._x.shape[1])]
+        result: Bools = np.array(errors) > (1 + _NEEDED) * self.errors.mean()
+        return result
+
+    def _errors_without(self, feature: int) -> Floats:
+        x = np.where(np.arange(self._x.shape[1]) == feature, np.nan, self._x)
+        predicted = self.coding.outputs(self.network(self.coding.inputs(x)))
+        return prediction_errors(predicted, self._y, bool(self.coding.schema.classes))
+
+
+def _coding(lesson: Lesson) -> Coding:
+    schema, rows = lesson.schema, np.column_stack([lesson.x, lesson.y])
+    ranges = np.array([usual_range(rows[lesson.owner == each]) for each in np.unique(lesson.owner)])
+    lows, highs = np.sort(ranges[:, 0], axis=0), np.sort(-ranges[:, 1], axis=0)
+    second = min(1, len(ranges) - 1)
+    low, high = np.nan_to_num(lows[second]), np.nan_to_num(-highs[second])
+    low, high = np.minimum(low, high), np.maximum(low, high)
+    for index, feature in enumerate(schema.features):
+        if feature.categories:  # so that every code stays as it is
+            low[index], high[index] = 0, len(feature.categories)
+    columns = schema.indicators(lesson.x.clip(low[:-1], high[:-1])).astype(float)
+    columns = np.where(columns == columns, columns, np.nan_to_num(median(columns)))
+    numeric = [category is None for _, category in schema.indicator_columns]
+    spread = np.where(numeric, columns.std(axis=0), 0.5)
+    # Rounding noise of a constant must not be blown up into an input.
+    moves = spread > 1e-6 * np.abs(columns).max(axis=0)
+    return Coding(schema, low, high, columns.mean(axis=0), np.where(moves, spread, _UNUSED))
+
+
+def _fit_network(inputs: Floats, y: Floats, coding: Coding, seed: int) -> Network:
+    classes = len(coding.schema.classes)
+    shown = np.unique(y).astype(np.intp) if classes else np.arange(1)
+    varies = np.ptp(y) > 0
+    output = np.zeros(
+        (1 + (_LAYERS[-1] if varies else inputs.shape[1]), max(classes, 1)), np.float32
+    )
+    output[-1] = -30 * bool(classes)  # a class that no row has
+    output[-1, shown] = 0
+    if not varies:
+        return Network((), output)
+    low, span = coding.low[-1], coding.high[-1] - coding.low[-1] + 1e-100
+    learner = (MLPClassifier if classes else MLPRegressor)(
+        hidden_layer_sizes=_LAYERS,
+        activation="tanh",
+        solver="lbfgs",
+        alpha=_DECAY_FOR_CLASSES if classes else _DECAY_FOR_A_NUMBER,
+        max_iter=_STEPS,
+        random_state=seed,
+    )
+    wanted = y.astype(np.intp) if classes else (4 * ((y - low) / span - 0.5)).clip(-4, 4)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the steps are a budget
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        learner.fit(inputs.astype(np.float32), wanted if classes else wanted.astype(np.float32))
+    *hidden, last = map(np.vstack, zip(learner.coefs_, learner.intercepts_, strict=True))
+    output[:, shown[-last.shape[1] :]] = last  # of two classes, only the second has weights
+    return Network(tuple(layer.astype(np.float32) for layer in hidden), output)
+
+
+def _calibrated(network: Network, inputs: Floats, y: Floats, coding: Coding) -> Network:
+    """No surer of itself than these unseen rows bear out, so that a sure miss is rare."""
+    raw = network(inputs)
+    losses = [prediction_errors(coding.outputs(raw / t), y, True).sum() for t in _TEMPERATURES]
+    # Of those that the rows cannot tell from the best, the most modest.
+    temperature = _TEMPERATURES[np.array(losses) <= min(losses) + 1].max()
+    return replace(network, output=(network.output / temperature).astype(np.float32))

@@ -1,0 +1,46 @@
+"""Coalitions as peer groups: allies by their features, who also behave alike."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from cpsmon.engine.cycle.coalition_ids import Members
+
+
+@dataclass(frozen=True)
+class PeerGroup:
+    """A subsystem's stance on behaviour. A difference in it outweighs all features."""
+
+    key: tuple[int, ...] = ()
+    traits: tuple[str, ...] = ()
+
+
+def within_peer_groups(
+    allies: Sequence[Members], groups: Mapping[str, PeerGroup], alone: Collection[str]
+) -> tuple[Members, ...]:
+    """The largest first, and at the end those that stand `alone`.
+
+    >>> east = PeerGroup((1,))
+    >>> within_peer_groups([("a", "b", "c"), ("b", "c", "d")], {"a": east, "b": east}, ["d"])
+    (('a', 'b'), ('c',), ('d',))
+    """
+    parts: dict[tuple[int, tuple[int, ...]], list[str]] = {}
+    for index, members in enumerate(allies):
+        for name in members:
+            if name not in alone:
+                parts.setdefault((index, groups.get(name, PeerGroup()).key), []).append(name)
+    kept: list[Members] = []
+    for part in sorted(parts.values(), key=len, reverse=True):
+        if not any(set(part) <= set(larger) for larger in kept):
+            kept.append(tuple(part))
+    everyone = dict.fromkeys(name for members in allies for name in members)
+    return (*kept, *((name,) for name in everyone if name in alone))
+
+
+def shared_traits(
+    coalitions: Sequence[Members], traits: Mapping[str, Sequence[str]]
+) -> tuple[tuple[str, ...], ...]:
+    """For each coalition, the traits that all its members have."""
+    return tuple(
+        tuple(t for t in traits.get(first, ()) if all(t in traits.get(name, ()) for name in rest))
+        for first, *rest in coalitions
+    )
