@@ -20,6 +20,7 @@ from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.demo.grid import FEATURES, TARGET, Physics, Regime, labels
 from cpsmon.engine.cycle import analysis as cycle
+from cpsmon.engine.cycle import trees as comparing
 from cpsmon.engine.data.rows import Row
 from cpsmon.engine.data.subsystems import Journal
 from cpsmon.engine.fleet import Fleet
@@ -92,8 +93,8 @@ def panel_error(subsystems: int = 200) -> float:
     """The most that the panel moves a mean consistency from the fleet's median."""
     snapshot = filled_fleet(subsystems).freeze(0, 0).snapshot
     deficits = []
-    for limit in (cycle.MOST_SUBSYSTEMS_IN_ALL_PAIRS, subsystems):
-        with patch.object(cycle, "MOST_SUBSYSTEMS_IN_ALL_PAIRS", limit):
+    for limit in (comparing.MOST_SUBSYSTEMS_IN_ALL_PAIRS, subsystems):
+        with patch.object(comparing, "MOST_SUBSYSTEMS_IN_ALL_PAIRS", limit):
             found = cycle.analyse(snapshot, ensemble=False).subsystems.values()
         means = np.array([subsystem.consistency for subsystem in found])
         deficits.append(means - np.median(means))

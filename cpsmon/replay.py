@@ -96,7 +96,8 @@ class Replay:
                 due += self._every.seconds
             if self._add(row, max(now, moment)):
                 now = max(now, moment)
-                full |= isinstance(self._every, int) and self._fresh[row.subsystem] >= self._every
+                by_rows = inf if isinstance(self._every, Span) else self._every
+                full |= self._fresh[row.subsystem] >= by_rows
         if self._fresh:
             fleet.advance(now, now, everything=True)
             yield self._cycle(now)

@@ -39,7 +39,7 @@ def cpsmon(table: pd.DataFrame, target: str | None = None) -> Result:
     """As `replay` with only --subsystem and --time, less the trees, which no incident needs."""
     config = FleetConfig(topic="{subsystem}", target=target)
     rows = rows_of(table, "unit", "timestamp", config)
-    every = usual_cadence(config, table.unit.value_counts().max())
+    every = usual_cadence(config, int(table.unit.value_counts().max()))
     analysis = partial(analyse, trees=False)
     replay = Replay("fleet", config, Limits(), every, time.time(), analysis=analysis)
     alerts = [alert for _, alerts in replay.run(rows) for alert in alerts]

@@ -108,14 +108,14 @@ class Monitor:
         self._score(inf, wall_time)
         time, around = self._row_time or wall_time, self._surroundings()
         state.relation.measure_intervals(around, state.relation.layout.subsystems)
-        state.relation.explain(around, again=True)
+        state.relation.explain(around)
         self._review(self._detectors(), time, wall_time)
 
         groups, alone = self.peer_groups(), {*self.drifters(), *state.muted}
         allies = findings.coalitions or [tuple(groups)] * any(g.key for g in groups.values())
         coalitions = within_peer_groups(allies, groups, alone)
         state.coalitions = identify(coalitions, state.coalitions) or state.coalitions
-        traits = {name: (*g.traits, *findings.stances.get(name, ())) for name, g in groups.items()}
+        traits = {name: findings.stances.get(name, group.traits) for name, group in groups.items()}
         traits |= {name: ("muted" if name in state.muted else "drifting",) for name in alone}
         self._cycle_report = replace(
             cycle_report(self._publisher, state, self.comparison, attendance, findings),
@@ -146,11 +146,17 @@ class Monitor:
         config, state = self._publisher.config, self._state
         judges = (self.comparison.state.detectors.same_time, state.relation)
         names = sorted(self._subsystems.by_name.keys() - state.excluded, key=natural_order)
+        moved = {
+            case.lead.subsystem: 1 if case.lead.departure > 0 else -1
+            for case in state.incidents.open
+            if case.in_camp
+        }
         groups = {}
         for name, number in zip(names, config.group_numbers(names), strict=True):
             camps = [judge.camps.get(name, Membership()) for judge in judges]
-            key = (number, *(each.camp for each in camps))
+            key = (number, moved.get(name, 0), *(each.camp for each in camps))
             named = [f"in the group {config.group_of(name)}"] * bool(number)
+            named += ["a camp of the split"] * (name in moved)
             traits = (*named, *(trait for each in camps for trait in each.traits))
             groups[name] = PeerGroup(key if any(key) else (), traits)
         return groups

@@ -168,7 +168,7 @@ def drift_summary(subsystem: str, why: Explanation | None) -> str:
     if SAME_EVERYWHERE in why.evidence:
         return f"{summary}: {why.evidence[0]}, the same everywhere"
     involved = [involvement.feature for involvement in why.features[:2]]
-    parts = [why.rules[0].text if why.rules else why.evidence[0]]
+    parts = [why.rules[0].text if why.rules and involved else why.evidence[0]]
     parts += [f"most involved: {', '.join(involved)}"] if involved else []
     return f"{summary}: {'; '.join(parts)}"
 
@@ -195,6 +195,10 @@ def camp_trait(signal: str, difference: float | None, relative: float | None) ->
     share = f" ({abs(relative):.0%})" if relative and relative * difference > 0 else ""
     side = "above" if difference > 0 else "below"
     return f"{signal} is {short_number(abs(difference))}{share} {side} the others'"
+
+
+def other_rules(signal: str) -> str:
+    return f"{signal} follows other rules than the others'"
 
 
 def stance(feature: str, side: int, numeric: bool) -> str:

@@ -194,6 +194,16 @@ _EVIDENCE = [
         "Mean consistency of the subsystem's rules with its peers'.",
         lambda part: part.consistency,
     ),
+    _of_subsystem(
+        "subsystem_own_consistency_ratio",
+        "Consistency of its rules with its own from before its last incident or reset.",
+        lambda part: part.own_consistency,
+    ),
+    _of_subsystem(
+        "subsystem_clock_offset_seconds",
+        "How far its rows are dated ahead of its peers', if its clock is off.",
+        lambda part: part.clock_offset,
+    ),
     _of_fleet(
         "consistency_median_ratio",
         "Median of the subsystems' mean consistencies.",

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
 from cpsmon.engine.report import Alert, Explanation, Incident, Rank, Report, SubsystemReport
-from cpsmon.engine.wording import group_summary, listing
+from cpsmon.engine.wording import duration, group_summary, listing
 
 _STYLES = {
     "ok": "green",
@@ -65,7 +65,9 @@ def fleet_table(report: Report) -> RenderableType:
             ", ".join(coalitions.get(name, ())),
             plain("; ".join(notes(part))),
         )
-    return Group(table, *map(plain, footnotes(report)))
+    traits = zip(report.coalition_ids, report.coalition_traits, strict=False)
+    apart = [f"Coalition {number}: {listing(own, 5)}." for number, own in traits if own]
+    return Group(table, *map(plain, [*apart[:_MOST_RANKS], *footnotes(report)]))
 
 
 def findings(report: Report, ranking: Sequence[Rank], incidents: Sequence[Incident]) -> Group:
@@ -128,6 +130,11 @@ def notes(part: SubsystemReport) -> list[str]:
     found += [f"tolerated: {told}" for told in part.tolerated]
     if part.unlike_inputs:
         found.append(f"inputs unlike its peers': {listing(part.unlike_inputs)}")
+    if part.own_consistency is not None:
+        found.append(f"consistency with its own former rules: {part.own_consistency:.2f}")
+    if part.clock_offset:
+        side = "ahead" if part.clock_offset > 0 else "behind"
+        found.append(f"its rows are dated {duration(abs(part.clock_offset))} {side}")
     if part.muted_until:
         found.append(f"muted until {part.muted_until[:19]}Z")
     return [*found, "excluded"] if part.excluded else found

@@ -1,5 +1,7 @@
 """The parts of the same-time comparison, against known answers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -65,7 +67,8 @@ def test_a_baseline_ignores_outliers_and_believes_a_gain_only_if_the_fleet_moved
         fleet = 50 + swing * rng.normal(size=1)
         own = 3 + 1.2 * fleet + 0.2 * rng.normal() + 500 * (tick % 10 == 0)
         baselines.learn(own[None], fleet[None], tick, YES)
-    baselines.fit(frozen=~YES, fixed_gain=~YES, counted=~YES, noise=np.ones(1))
+    scales = SimpleNamespace(fixed_gain=~YES, counted=~YES)
+    baselines.fit(frozen=~YES, scales=scales, noise=np.ones(1), alike=False)
     assert baselines.gain.item() == pytest.approx(gain, abs=0.01)
     assert baselines.expected(np.array([50.0])).item() == pytest.approx(63, abs=0.05)
 
@@ -76,7 +79,7 @@ def test_the_noise_is_measured_and_one_faulty_subsystem_does_not_widen_the_other
         if look % 20 == 0:
             record.next_epoch(None)
         record.add(np.abs(rng.normal(size=(5, 1))) * [[2], [2], [2], [2], [200]], YES)
-    noise, bursty = record.deviation()
+    noise, bursty = record.deviation(alike=False)
     assert noise[:4].ravel() == pytest.approx(2, rel=0.15)
     assert (noise[4].item() < 8, bursty.item()) == (True, False)
 

@@ -24,7 +24,7 @@ def test_categories_gaps_and_three_classes_work_together():
     plant = Plant(healthy=mixed).run(4).run(3, p5=lambda rng: mixed(rng, confused=True))
     assert plant.report.target.classes == ("cool", "hot", "idle")
     assert plant.told == [("drift", "p5", "firing")]
-    assert plant.alerts[0].explanation.features[0].feature == "mode"
+    assert plant.report.subsystems["p5"].explanation.features[0].feature == "mode"
     assert plant.reports[3].accuracy.acc_one > 0.8
 
 

@@ -14,9 +14,9 @@ SEED = 100
 def test_a_fault_is_named_soon_and_nobody_else_is(case):
     run = make_run(case, SEED)
     score = run.score()
-    assert np.median(np.array(score.delays, dtype=float)) <= 750
+    assert np.median(np.array(score.delays, dtype=float)) <= 250
     assert (score.false_alerts, score.splits) == (0, 0)
-    assert score.sensor_in_top_two or not run.fleet.affected
+    assert not run.fleet.affected or run.fleet.affected & set(score.named[-1])
 
 
 @pytest.mark.parametrize("case", ["slow signals", "all change, with outages"])

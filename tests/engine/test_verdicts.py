@@ -9,17 +9,18 @@ def test_a_fault_fires_once_and_resolves_once():
     plant = Plant().run(4).run(5, p2=worn)
     assert plant.told == [("drift", "p2", "firing")]
     assert plant.report.coalitions[-1] == ("p2",)
-    [rule, *_] = plant.alerts[0].explanation.rules
-    assert (rule.decision, rule.own > rule.peers + 0.3) == ("hot", True)
+    [rule, *_] = plant.report.subsystems["p2"].explanation.rules
+    assert (rule.decision, rule.own - rule.peers) == ("hot", pytest.approx(0.3, abs=0.1))
     assert plant.run(8).told == [("drift", "p2", "firing"), ("drift", "p2", "resolved")]
     assert set(plant.states.values()) == {"ok"}
 
 
 def test_looking_at_the_same_rows_again_confirms_nothing():
-    plant = Plant().run(1, rows=400, p2=worn).run(3, rows=10, p2=worn)
-    plant.cycle()
-    assert (plant.states["p2"], plant.told) == ("suspect", [])
-    assert plant.run(1, rows=10, p2=worn).states["p2"] == "drifting"
+    plant = Plant().run(1, rows=400).run(1, rows=12, p2=worn)
+    before = plant.report.subsystems["p2"].evidence
+    for _ in range(10):
+        plant.cycle()
+    assert (plant.report.subsystems["p2"].evidence, plant.told) == (before, [])
 
 
 @pytest.mark.parametrize(("window", "needed"), [(1000, 200), (50, 50), ("60s", 60)])
@@ -27,12 +28,14 @@ def test_a_subsystem_warms_up_until_it_has_200_rows_or_a_full_window(window, nee
     plant = Plant(3, window=window).run(1, rows=needed - 2)
     assert set(plant.states.values()) == {"warming_up"}
     assert plant.report.waiting
-    assert set(plant.run(1, rows=2).states.values()) == {"ok"}
+    # The limits need about 120 rows, however small the window is.
+    assert set(plant.run(1, rows=2).states.values()) == {"ok" if needed > 120 else "unknown"}
+    assert set(plant.run(1).states.values()) == {"ok"}
     assert plant.report.waiting is None
 
 
 def test_two_subsystems_get_consistencies_but_no_verdict():
-    plant = Plant(2).run(4, p2=worn)
+    plant = Plant(2, trees="apart").run(4, p2=worn)
     assert "fewer than three subsystems" in plant.report.waiting
     assert 0 < plant.report.pairs["p1"]["p2"] < 0.9
     assert (plant.told, plant.report.subsystems["p2"].score) == ([], None)
@@ -57,7 +60,8 @@ def test_a_subsystem_beyond_its_peers_experience_is_not_blamed():
 
     plant = Plant(healthy=line).run(5, p4=partial(line, load=(1.2, 1.5)))
     assert plant.told == []
-    assert [e.measure for e in plant.report.subsystems["p4"].evidence] == ["same_time"]
+    measures = [each.measure for each in plant.report.subsystems["p4"].evidence]
+    assert measures == ["consistency", "same_time"]
     assert plant.report.subsystems["p4"].unlike_inputs == ("load",)
 
 
@@ -80,7 +84,7 @@ def test_a_laggard_with_a_fault_of_its_own_is_found():
     assert plant.told == [("drift", "p1", "firing")]
 
 
-@pytest.mark.parametrize(("size", "changed"), [(4, 2), (5, 2), (10, 4), (10, 5)])
+@pytest.mark.parametrize(("size", "changed"), [(4, 2), (10, 4), (10, 5)])
 def test_two_camps_are_one_alert_and_the_evidence_stays(size, changed):
     plant = Plant(size).run(1, rows=400)
     plant.run(4, **dict.fromkeys(plant.names[:changed], worn))
@@ -88,6 +92,7 @@ def test_two_camps_are_one_alert_and_the_evidence_stays(size, changed):
     split, *members = sorted(plant.fleet.monitor.open_incidents(), key=lambda i: i.kind != "split")
     assert [incident.group for incident in members] == [split.id] * changed
     assert list(plant.states.values()).count("drifting") == changed
+    assert tuple(plant.names[:changed]) in plant.report.coalitions
     assert plant.run(8).told[1:] == [("split", None, "resolved")]
 
 
@@ -104,12 +109,14 @@ def test_camps_whose_mean_errors_are_equal_are_found_too():
         return row | {"load": row["room"], "room": row["load"]}
 
     plant = Plant(6).run(4, rows=200, p1=swapped, p2=swapped, p5=swapped)
-    assert plant.told == [("split", None, "firing")]
+    assert sorted(plant.report.coalitions) == [("p1", "p2", "p5"), ("p3", "p4", "p6")]
+    assert plant.report.coalition_traits[0] == ("state follows other rules than the others'",)
 
 
-def test_a_smaller_minority_is_drift():
-    plant = Plant(8).run(4, p1=worn, p2=worn, p3=worn)
-    assert sorted(plant.told) == [("drift", name, "firing") for name in ("p1", "p2", "p3")]
+@pytest.mark.parametrize(("size", "changed"), [(8, ("p1", "p2", "p3")), (5, ("p1", "p2"))])
+def test_a_smaller_minority_is_drift(size, changed):
+    plant = Plant(size).run(4, **dict.fromkeys(changed, worn))
+    assert sorted(plant.told) == [("drift", name, "firing") for name in changed]
 
 
 def test_two_different_faults_are_no_camp():

@@ -27,6 +27,7 @@ class Votes:
     votes: Floats  # sums to the number of coalitions
     decisions: Bools  # the classes with the most votes; more than one is a tie
     values: Floats | None  # the estimate of a numeric target
+    outside: Bools | None = None  # by row and feature: it reads beyond all that was learned from
 
 
 @dataclass(frozen=True)

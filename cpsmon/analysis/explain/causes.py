@@ -17,6 +17,7 @@ from cpsmon.analysis.peers.arrays import median, quantile
 from cpsmon.analysis.relation.peer_model import LEAST_PROBABILITY, PeerModel
 
 _FEWEST_ROWS = 10
+_LABELS_FOR_UNIFORM = 80  # fewer would not have shown a feature's part, if it had one
 _MOST_FEATURES = 4
 _MOST_TRIED = 24  # features
 _MOST_SWAPPABLE = 12
@@ -51,7 +52,8 @@ def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
         strength = {features[0]: gains[features] for features in chosen if len(features) == 1}
         strength = dict.fromkeys(_implausible(model, x, y, own), 1.0) or strength
     if not strength:
-        return Cause(regions=(overall(model, predicted, y),), uniform=True)
+        enough = predicted.shape[1] == 1 or len(y) >= _LABELS_FOR_UNIFORM
+        return Cause(regions=(overall(model, predicted, y),), uniform=enough)
     named = list(strength)[:_MOST_FEATURES]
     total = sum(strength[feature] for feature in named)
     return Cause(

@@ -21,6 +21,7 @@ from cpsmon.analysis.peers.arrays import (
     reservoir_slot,
     unknown,
 )
+from cpsmon.analysis.peers.scales import Scales
 
 SAMPLE = 256  # ticks; the baseline's own error is then under a tenth of the noise
 FEWEST_TICKS = 12
@@ -95,8 +96,12 @@ class Baselines:
         differences = (self.observed - self.reference) / noise
         return median(np.sqrt(mean((differences - mean(differences)) ** 2))) + _LEAST_SCATTER
 
-    def fit(self, frozen: Bools, fixed_gain: Bools, counted: Bools, noise: Floats) -> None:
-        """Robust least squares. `noise` is relative, with one value for each tick of the sample."""
+    def fit(self, frozen: Bools, scales: Scales, noise: Floats, alike: bool) -> None:
+        """Robust least squares. `noise` is relative, with one value for each tick of the sample.
+
+        Subsystems that ought to be `alike` get no baseline of their own unless it is beyond chance.
+        """
+        fixed_gain = scales.fixed_gain
         kept = (self.tick == self.tick).sum(axis=0)
         newest = (self.tick > quantile(self.tick, 1 - _NEWEST_SHARE)) & (kept >= 2 * FEWEST_TICKS)
         x = np.where(newest, np.nan, self.reference.astype(np.float64))
@@ -124,10 +129,11 @@ class Baselines:
             slope = np.nan_to_num(slope * belief)
             slope = np.where(fixed_gain, 0, slope.clip(_GAINS[0] - 1, _GAINS[1] - 1))
             level = middle - slope * mean_x
-        if counted.any():  # a mean, and none at all unless it is more than chance
+        if alike:
             error = self.scatter(noise) / np.sqrt((difference == difference).sum(axis=0))
-            level = np.where(counted, mean(difference), level)
-            level *= np.where(counted, level**4 / (level**4 + (_GAIN_NEEDS * error) ** 4), 1)
+            level = np.where(scales.counted, mean(difference), level)
+            belief_in_level = 1 / (1 + (_GAIN_NEEDS * error * median(noise) / level) ** 4)
+            level, slope = level * belief_in_level, slope * belief_in_level
         fitted = (kept >= FEWEST_TICKS) & ~frozen & np.isfinite(level)
         np.copyto(self.offset, level - slope * centre, where=fitted)
         np.copyto(self.gain, 1 + slope, where=fitted)

@@ -32,6 +32,8 @@ _STAYS_APART = 0.7  # of that, so that camps do not come and go
 _FLOORS = 4.0  # a smaller distance makes no other kind of machine
 # Fewer subsystems than this that are simply higher or lower are taken for faulty ones.
 _CAMP_OF_A_LEVEL = ((3, 0.4), (4, 0.25))  # members, and their share of the whole
+# Another course must stand out from the scatter within the camps. Noise alone reaches about 1.5.
+_OTHER_COURSE = 2.5
 _ALL_ALONG = 0.5  # of the camps' distance, which the earliest ticks must show
 
 
@@ -160,7 +162,9 @@ def _cut(departures: Floats, early: Bools, floor: float) -> tuple[float, Bools, 
     smaller = min(np.count_nonzero(side), np.count_nonzero(~side))
     large = any(smaller >= max(fewest, share * count) for fewest, share in _CAMP_OF_A_LEVEL)
     all_along = _size(between[early[read]]) >= _ALL_ALONG * distance
-    if distance < _FLOORS * floor or not all_along or (by_level and not large):
+    within = np.hstack([rows[:, s] - rows[:, s].mean(axis=1, keepdims=True) for s in (side, ~side)])
+    clear = large if by_level else distance >= _OTHER_COURSE * np.median(within.std(axis=0))
+    if distance < _FLOORS * floor or not (all_along and clear):
         return None
     return float(np.ptp(centres) / width), side, by_level
 

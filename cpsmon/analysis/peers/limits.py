@@ -72,11 +72,15 @@ class Record:
         count = self.count.sum(axis=0)
         return np.nan_to_num(median(np.where(count > 0, count, np.nan)))
 
-    def deviation(self) -> tuple[Floats, Bools]:
-        """Each series' noise, and per signal whether that comes in bursts."""
+    def deviation(self, alike: bool) -> tuple[Floats, Bools]:
+        """Each series' noise, and per signal whether that comes in bursts.
+
+        Subsystems that ought to be `alike` all get the fleet's noise, so that a fault which is not
+        flagged yet cannot widen its own limit.
+        """
         own = median(self.total / self.count)
         usual = median(own)
-        own = np.fmax(own, usual).clip(max=_MOST_OWN_NOISE * usual)
+        own = np.fmax(own, usual).clip(max=(1 if alike else _MOST_OWN_NOISE) * usual)
         peak = quantile(self.peak.reshape(-1, self.peak.shape[-1]), 0.5)
         noise = np.maximum(_MEAN_TO_DEVIATION * own, _SHARE_OF_THE_PEAK * peak)
         return noise, peak > _BURSTY * _MEAN_TO_DEVIATION * usual

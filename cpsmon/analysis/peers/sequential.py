@@ -54,6 +54,10 @@ class Scale:
         lasts = departure * (2 * self.recent[-1] - departure) > 0
         self.departure = np.where(full & lasts, departure, 0)
 
+    def mean_of_events(self) -> Floats:
+        """Over the window, where the blocks count events. Readings have spikes, and give NaN."""
+        return np.where(self.scatter > 0, self.recent.mean(axis=0), np.nan)
+
     def lately(self, subsystem: int) -> Floats:
         """The subsystem's median departure in each signal."""
         return np.nan_to_num(quantile(self.recent[:, subsystem], 0.5))
@@ -140,6 +144,7 @@ class SequentialTest:
         lasting: float,
         interval: float,
         signals: int,
+        alike: bool,
     ) -> None:
         """No limit falls below `floor`. `caution` widens the limits of a young history.
 
@@ -156,10 +161,12 @@ class SequentialTest:
             # A limit that rests on few windows may be too narrow by chance.
             doubt = caution * (1 + WINDOW / np.maximum(looks, 1))
             multiple = deviations(interval * (WINDOW << power), signals)
-            noise, bursty = scale.record.deviation()
+            noise, bursty = scale.record.deviation(alike)
             scale.scatter[:] = scatter / np.sqrt(1 << power)
             noise = np.where(scatter > 0, np.maximum(noise, scale.scatter / np.sqrt(WINDOW)), noise)
             limit = np.where(scatter > 0, caution, doubt) * multiple * noise
+            if alike and power:  # a model's errors are bounded, so averaging cannot add to them
+                limit = np.fmin(limit, shorter)
             # Averaging twice as long cannot do better than to halve the noise.
             shorter = np.where(looks >= _FEWEST_LOOKS, np.maximum(limit, shorter / 2), np.nan)
             brevity = max(1.0, lasting / (WINDOW << power)) ** np.where(bursty, 1, 0.5)

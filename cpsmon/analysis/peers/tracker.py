@@ -18,6 +18,8 @@ from cpsmon.analysis.peers.sequential import WINDOW, SequentialTest
 
 Series = tuple[int, int]
 
+CAMP = 0.4  # of the fleet; so many that have moved together are no minority of faulty ones
+
 _CLIPPED_AT = 3.0  # times the shortest scale's limit; the most that one tick adds to a long block
 _FEWEST_TOGETHER = 3
 _WITH_THE_OTHERS = 0.6  # of the flagging score; enough for a series that departs along with others
@@ -102,6 +104,12 @@ class Tracker:
             along = direction * score >= _WITH_THE_OTHERS
             crossed = (direction * score >= 1).any(axis=0)
             chosen |= along & crossed & (along.sum(axis=0) >= _FEWEST_TOGETHER)
+            # Rare events show in a window's mean sooner, which will do if a whole camp has them.
+            for index in np.unique(scale[direction * score >= 1]).tolist():
+                means = scales[index].mean_of_events() / scales[index].limit / flag
+                along = (direction * means >= 1) & crossed & (free | self.episodes.flagged)
+                along &= free & ~chosen & (along.sum(axis=0) >= max(2, CAMP * len(free)))
+                chosen, score[along], scale[along] = chosen | along, direction, index
         found = [
             self._candidate((row, column), int(scale[row, column]), float(score[row, column]))
             for row, column in np.argwhere(chosen).tolist()
@@ -202,7 +210,8 @@ class Tracker:
         # Nor is it before the series' last episode was over.
         over = self.episodes.ended[series] if self.episodes.told_at[series] else -np.inf
         most = max(1, int(np.count_nonzero(past.time >= over)))
-        size, blocks = abs(self.test.scales[scale].departure[series]), fewest
+        shown = self.test.scales[scale]
+        size, blocks = max(abs(shown.departure[series]), HOLD * shown.limit[series]), fewest
         bounded = min(size, _CLIPPED_AT * self.test.scales[0].limit[series])
         for _ in range(2):
             blocks = min(most, max(fewest, blocks_since_onset(ticks[:most], sums[:most], bounded)))

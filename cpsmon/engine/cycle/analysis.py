@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from cpsmon.analysis.coalitions.ensemble import fit_ensemble
 from cpsmon.analysis.coalitions.formation import NOISE_FLOOR, form_coalitions
 from cpsmon.analysis.coalitions.unlike_inputs import unlike_inputs
 from cpsmon.analysis.data.bins import bin_of
-from cpsmon.analysis.data.dataset import Bools, Dataset, Floats, Ints, at_most, usual_range
+from cpsmon.analysis.data.dataset import Bools, Dataset, Floats, Ints, usual_range
 from cpsmon.analysis.data.leaks import leaking_features
 from cpsmon.analysis.data.pool import Pool
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, Measurement
 from cpsmon.analysis.peers.groups import large_groups
 from cpsmon.analysis.relation.learning import Lesson, fit_peer_model
 from cpsmon.analysis.relation.peer_model import PeerModel
+from cpsmon.analysis.rules.camps import rule_camps
 from cpsmon.analysis.rules.deficit import band, deficits
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS
 from cpsmon.engine import wording
@@ -23,13 +23,11 @@ from cpsmon.engine.cycle import tasks
 from cpsmon.engine.cycle.peer_groups import PeerGroup, within_peer_groups
 from cpsmon.engine.cycle.peer_models import lessons
 from cpsmon.engine.cycle.pooling import pool_windows
+from cpsmon.engine.cycle.prediction import fit_predictor
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot, SubsystemFindings, without_windows
 from cpsmon.engine.cycle.target_choice import choose_target
 from cpsmon.engine.cycle.trees import OBSERVATIONS, Compared, Trees
-from cpsmon.engine.predictions.predictor import Predictor
 from cpsmon.engine.report import Band, Target
-
-MOST_ENSEMBLE_ROWS = 20_000  # over all coalitions
 
 
 def analyse(
@@ -78,7 +76,7 @@ class _Cycle:
     ) -> None:
         self._snapshot, self._names, self._pool, self._executor = snapshot, names, pool, executor
         self._config, self._seed = snapshot.config, snapshot.seed
-        self._target = target
+        self._target, self._groups = target, dict(snapshot.groups)
 
     def with_trees(self, findings: Findings) -> Findings:
         pool, names, schema = self._pool, self._names, self._pool.data.schema
@@ -94,6 +92,7 @@ class _Cycle:
             for name in leaking_features(trees.observations.data)
             if self._config.target
         ]
+        self._find_rule_camps(compared)
         unlike, panel = unlike_inputs(pool), self._named(compared.panel)
         return replace(
             findings,
@@ -136,25 +135,36 @@ class _Cycle:
             NOISE_FLOOR if steady else 0.0,
         )
         allies = [self._named(members[list(coalition)]) for coalition in formed.members]
-        coalitions = within_peer_groups(allies, snapshot.groups, ())
+        coalitions = within_peer_groups(allies, self._groups, ())
         teachers = [own for c in coalitions if (own := self._among(frozenset(c)) & teaches).any()]
         rows = [np.flatnonzero(own[pool.owner]) for own in teachers]
-        share = min(1, MOST_ENSEMBLE_ROWS / sum(map(len, rows)))
-        rows = [at_most(r, max(200, int(share * len(r))), self._seed) for r in rows]
-        ensemble = fit_ensemble(pool.data, rows, self._config.ensemble, self._seed, pool.quantity)
+        kind, edges = self._config.ensemble, findings.edges
         return replace(
             findings,
             coalitions=(*coalitions, *((name,) for name in self._named(np.flatnonzero(~together)))),
             coalitions_cut=formed.cut,
             stances={
-                name: tuple(
-                    wording.stance(schema.names[f], int(own[f]), bool(schema.numeric[f]))
-                    for f in np.flatnonzero(own)
+                name: (
+                    *self._groups.get(name, PeerGroup()).traits,
+                    *(
+                        wording.stance(schema.names[f], int(own[f]), bool(schema.numeric[f]))
+                        for f in np.flatnonzero(own)
+                    ),
                 )
                 for name, own in zip(self._named(members), formed.stances, strict=True)
             },
-            predictor=Predictor(ensemble, self._target, findings.edges),
+            predictor=fit_predictor(pool, rows, kind, self._seed, self._target, edges),
         )
+
+    def _find_rule_camps(self, compared: Compared) -> None:
+        """They part coalitions, where no detector has found groups. No incident depends on them."""
+        snapshot, panel = self._snapshot, compared.panel
+        if len(panel) < len(self._names) or any(group.key for group in self._groups.values()):
+            return
+        usual = np.flatnonzero(~self._among(snapshot.drifting | snapshot.muted))
+        side = rule_camps(compared.matrix[np.ix_(usual, usual)])
+        for name, own in zip(self._named(usual), () if side is None else side, strict=False):
+            self._groups[name] = PeerGroup((int(own),), (wording.other_rules(self._target),))
 
     def _against_the_peers(
         self, compared: Compared, trusted: Bools

@@ -57,10 +57,10 @@ def lessons(
 
 
 def _teachers(snapshot: Snapshot) -> dict[str, Rows]:
-    """Those under suspicion do not teach, as long as they are the minority."""
+    """Those under suspicion do not teach, unless they are the majority."""
     names = [name for name in snapshot.windows if name not in snapshot.muted]
     for doubtful in (snapshot.drifting | snapshot.suspect, snapshot.drifting):
-        if 2 * len(doubtful.intersection(names)) < len(names):
+        if 2 * len(doubtful.intersection(names)) <= len(names):
             names = [name for name in names if name not in doubtful]
             break
     chosen = set(sorted(names, key=lambda name: crc32(name.encode()))[:_MOST_TEACHERS])

@@ -55,7 +55,7 @@ class Findings:
     band: Band | None = None
     coalitions: tuple[tuple[str, ...], ...] = ()
     coalitions_cut: bool = False
-    stances: dict[str, tuple[str, ...]] = field(default_factory=dict)  # on features, in words
+    stances: dict[str, tuple[str, ...]] = field(default_factory=dict)  # in words
     predictor: Predictor | None = None
     obstacle: str | None = None  # why these windows allow no verdict
     warnings: tuple[str, ...] = ()

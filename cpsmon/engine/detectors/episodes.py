@@ -4,12 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from cpsmon.analysis.peers.tracker import Series
+from cpsmon.analysis.peers.tracker import CAMP, Series
 from cpsmon.engine import wording
 from cpsmon.engine.detectors.judge import CHANGE, STANDING, Judge
 from cpsmon.engine.incidents.evidence import Evidence, Size
-
-_CAMP = 0.4  # of the fleet; so many that have moved together are no minority of faulty ones
 
 
 def drifts(judge: Judge, split: Collection[int]) -> list[tuple[int, Evidence]]:
@@ -26,11 +24,15 @@ def drifts(judge: Judge, split: Collection[int]) -> list[tuple[int, Evidence]]:
 
 
 def split_columns(judge: Judge, one_way: Collection[int] = ()) -> list[int]:
-    """Those in which one camp has moved up and another down. In `one_way`, one camp is enough."""
+    """Those in which one camp has moved up and another down. In `one_way`, one camp is enough.
+
+    Two subsystems may each have a fault of its own, so they are a camp only if they are half.
+    """
     episodes = judge.tracker.episodes
     lasting = episodes.flagged & ~judge.marks.tolerated[CHANGE]
     moved = np.array([(lasting & (sign * episodes.size > 0)).sum(axis=0) for sign in (1, -1)])
-    camps = (moved >= max(2, _CAMP * len(judge.layout.subsystems))).sum(axis=0).tolist()
+    size = len(judge.layout.subsystems)
+    camps = (moved >= max(2, min(3, size / 2), CAMP * size)).sum(axis=0).tolist()
     return [column for column, count in enumerate(camps) if count + (column in one_way) >= 2]
 
 

@@ -194,10 +194,16 @@ class Judge(BySeries):
         return large_groups(np.array(config.group_numbers(names)) * (len(names) + 1) + found)
 
     def _peers(self, read: Bools, tick: Readings) -> Bools:
-        """Flagged series are nobody's peers, as long as they are the minority."""
-        flagged = self.tracker.episodes.flagged & read
-        minority = 2 * flagged.sum(axis=0) < read.sum(axis=0)
-        trusted: Bools = tick.trusted[:, None] & ~(self.tracker.episodes.flagged & minority)
+        """Flagged series are nobody's peers, unless they are the majority.
+
+        Among those that ought to be alike, nor are suspects: they would pull the others' expected
+        values along, which looks like noise and widens every limit.
+        """
+        doubtful = self.tracker.episodes.flagged
+        if self.alike and self.tracker.test.scales:
+            doubtful = doubtful | (self.tracker.test.strength() >= HOLD)
+        minority = 2 * (doubtful & read).sum(axis=0) <= read.sum(axis=0)
+        trusted: Bools = tick.trusted[:, None] & ~(doubtful & minority)
         return trusted
 
     def _consider(self, candidate: Candidate, strength: Floats, tick: Readings) -> bool:
@@ -240,7 +246,7 @@ class Judge(BySeries):
         scales, ticks = tick.scales, self.tracker.history.ticks
         self.fitted_at, a_day = ticks, _ROWS_FOR_A_DAY / self.rows_a_tick
         noise = scales.noise(self.baselines.reference)
-        self.baselines.fit(self.tracker.episodes.flagged, scales.fixed_gain, scales.counted, noise)
+        self.baselines.fit(self.tracker.episodes.flagged, scales, noise, self.alike)
         # Before a day has been seen, a difference may be that of the morning.
         days = max((tick.time - (self.first_time or 0)) / _DAY, ticks / a_day)
         caution = 2 - min(days, ticks / _FEWEST_FOR_TRUST, 1)
@@ -248,7 +254,7 @@ class Judge(BySeries):
         floor = np.broadcast_to(scales.floor, self.layout.shape)
         scatter = np.where(scales.counted, self.baselines.scatter(noise), np.nan)
         self.tracker.test.set_limits(
-            floor, scatter, caution, lasting, tick.interval, int(scales.watched.sum())
+            floor, scatter, caution, lasting, tick.interval, int(scales.watched.sum()), self.alike
         )
         if self.sample.is_enough and is_young(self.sample.offered, tick.time - self.sample.began):
             self._look_for_camps(tick)

@@ -115,7 +115,7 @@ class Relation(Judge):
         with np.errstate(all="ignore"):
             news = self.judge(step.readings)
         if news:
-            self.explain(step.around, again=False)
+            self.explain(step.around)
         if self.inherited:
             judged = self.baselines.offered.max(axis=1) >= _STEPS_TO_INHERIT
             done = {name for name, row in self.layout.row.items() if judged[row]}
@@ -159,8 +159,8 @@ class Relation(Judge):
             )
         return found
 
-    def explain(self, around: Surroundings, again: bool) -> None:
-        """Explain what is newly flagged. With `again`, also what has four times the rows by now."""
+    def explain(self, around: Surroundings) -> None:
+        """Explain what is newly flagged, and what has three times the rows by now."""
         before, self.explained = self.explained, {}
         for drift in sorted(self.evidence(), key=lambda evidence: evidence.began or 0):
             name, signal, began = drift.subsystem, drift.signal, drift.began
@@ -169,7 +169,7 @@ class Relation(Judge):
                 continue
             old = before.get(name, {}).get(model.signal)
             rows = min((self.time - began) / self.intervals.get(name, np.inf), _EXPLAINED_FROM)
-            if old is None or (again and drift.ended is None and rows >= 4 * old.rows):
+            if old is None or (drift.ended is None and rows >= 3 * old.rows):
                 old = self._explained(name, model, began, max(int(rows), 8 * ROWS_A_STEP), around)
             self.explained.setdefault(name, {}).setdefault(model.signal, old)
 
@@ -210,7 +210,7 @@ class Relation(Judge):
     def _trait(self, column: int, difference: float | None, relative: float | None) -> str:
         signal, measure, decision = self._columns()[column]
         if measure == "loss" or decision is not None:
-            return f"{signal} follows other rules than the others'"
+            return wording.other_rules(signal)
         return f"{super()._trait(column, difference, relative)} for the same inputs"
 
     def _columns(self) -> list[Column]:

@@ -28,6 +28,8 @@ _MOST_CLASSES = 12  # that have a column each; the loss covers the rest
 _LEAST_SHARE = 0.03  # of the rows, for a class
 _LEAST_LOSS = 0.04
 _LEAST_SHIFT = 0.015  # of a number's size
+# For a signal that nobody named as the target: among dozens, some always wander with the seasons.
+_LEAST_UNASKED = 0.05
 
 
 class Column(NamedTuple):
@@ -61,7 +63,8 @@ def scales_of(models: Sequence[PeerModel], target: str | None) -> Scales:
         (low, high), classes = model.usual, bool(model.coding.schema.classes)
         proportional = -0.05 * high < low < WIDE_SWING * high
         # A mains voltage is measured by its swing, and a yield by its height.
-        shift = _LEAST_SHIFT * (high if proportional else high - low) + 1e-100
+        least = _LEAST_SHIFT if model.signal == target else _LEAST_UNASKED
+        shift = least * (high if proportional else high - low) + 1e-100
         for column in columns_of(model, target):
             if classes:  # no share of wrong labels is gross enough to be critical at once
                 floor = _LEAST_LOSS if column.measure == "loss" else _LEAST_SHARE

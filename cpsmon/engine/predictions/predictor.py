@@ -1,13 +1,15 @@
 """The ensemble's answers for rows as they arrive, and how often they were right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from cpsmon.analysis.coalitions.experience import Experience, Ranges
 from cpsmon.analysis.data.bins import bin_of
+from cpsmon.analysis.data.values import label
 from cpsmon.engine.data.columns import Column, Values, encode_rows
 
 if TYPE_CHECKING:
@@ -38,6 +40,9 @@ class Prediction:
     votes: dict[str, float]
     probability: float  # a decision's share of the votes
     value: float | None  # for a numeric target, in its units
+    low: float | None  # nine in ten true values lie between this
+    high: float | None  # and this
+    outside: list[str]  # features that read beyond all it has seen; the answer is then a guess
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,21 @@ class Predictor:
     ensemble: "Ensemble"
     target: str
     edges: tuple[float, ...] | None
+    experience: Experience
+    ranges: Ranges | None
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.ensemble.schema.classes
 
     def vote(self, rows: Sequence[Values]) -> "Votes":
-        return self.ensemble.vote(encode_rows(rows, self.ensemble.schema))
+        schema = self.ensemble.schema
+        x = encode_rows(rows, schema)
+        outside = self.experience.outside(x)
+        for index in np.flatnonzero(~schema.numeric).tolist():  # a category that is new to it
+            for row in np.flatnonzero(np.isnan(x[:, index])).tolist():
+                outside[row, index] = label(rows[row].get(schema.names[index])) is not None
+        return replace(self.ensemble.vote(x), outside=outside)
 
     def knows_any_field(self, row: Values) -> bool:
         return not self.ensemble.schema.position.keys().isdisjoint(row)
@@ -59,7 +72,12 @@ class Predictor:
     def prediction(
         self, votes: "Votes", row: int, fleet: str, subsystem: str | None, time: str | None
     ) -> Prediction:
-        cast = votes.votes[row].tolist()
+        cast, schema = votes.votes[row].tolist(), self.ensemble.schema
+        value = None if votes.values is None else float(votes.values[row])
+        outside = [] if votes.outside is None else votes.outside[row].tolist()
+        # Nothing is known about the errors out there.
+        ranges = None if any(outside) else self.ranges
+        low, high = ranges.around(value) if ranges and value is not None else (None, None)
         return Prediction(
             fleet=fleet,
             subsystem=subsystem,
@@ -67,7 +85,10 @@ class Predictor:
             decisions=list(compress(self.classes, votes.decisions[row].tolist())),
             votes={name: round(n, 4) for name, n in zip(self.classes, cast, strict=True) if n},
             probability=round(max(cast) / sum(cast), 4),
-            value=None if votes.values is None else float(votes.values[row]),
+            value=value,
+            low=low,
+            high=high,
+            outside=list(compress(schema.names, outside)),
         )
 
     def tally(self, rows: Sequence[Values], votes: "Votes") -> Tally:

@@ -44,6 +44,10 @@ class FleetPage:
         return dict(sorted(zip(self.report.coalition_ids, self.report.coalitions, strict=True)))
 
     @cached_property
+    def traits(self) -> dict[int, tuple[str, ...]]:
+        return dict(zip(self.report.coalition_ids, self.report.coalition_traits, strict=False))
+
+    @cached_property
     def odd(self) -> list[str]:
         """Those with a line of their own in a chart: the odd ones now, then earlier drifters."""
         now = [name for name, part in self.subsystems.items() if part.explanation or part.incidents]

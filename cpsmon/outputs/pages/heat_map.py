@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 MOST_SUBSYSTEMS = 30
 SHADES = 8
 
-_NARROWEST_SCALE = 0.4  # so that a healthy fleet's small differences stay pale
+# So that a healthy fleet's small differences stay pale: they grow with its typical disagreement.
+_NARROWEST_SCALE, _OF_THE_DISAGREEMENT = 0.05, 0.8
 
 
 class Cell(NamedTuple):
@@ -32,13 +34,15 @@ def heat_map(pairs: Mapping[str, Mapping[str, float]], order: Iterable[str]) -> 
     values = [pairs[name][peer] for name in rows for peer in columns if peer in pairs[name]]
     if not values:
         return None
-    high = max(*values, _NARROWEST_SCALE)
-    low = min(*values, high - _NARROWEST_SCALE)
+    typical = median(values)
+    scale = min(1, max(_NARROWEST_SCALE, _OF_THE_DISAGREEMENT * (1 - typical)))
+    high = max(typical, scale)
+    low = min(*values, high - scale)
 
     def cell(value: float | None) -> Cell | None:
         if value is None:
             return None
-        return Cell(value, round((SHADES - 1) * (high - value) / (high - low)))
+        return Cell(value, round((SHADES - 1) * max(0, high - value) / (high - low)))
 
     cells = {name: [cell(pairs[name].get(peer)) for peer in columns] for name in rows}
     return HeatMap(columns, cells, high, low)
