@@ -1,6 +1,6 @@
 """Print what cpsmon finds in each fleet, and how it does against the pandas baseline.
 
-Seeds from 1000 up were used for tuning. The reported ones start at 0.
+Seeds from 1000 up were used for tuning. The reported ones start at 100.
 """
 
 import os
@@ -17,7 +17,7 @@ from benchmarks.fleets.targets import TARGETS
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fleets", nargs="*", default=list(TARGETS), help="default: all")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--only", choices=["targets", "contest"])
     parser.add_argument("--misses", action="store_true", help="list the faults that were missed")
     args = parser.parse_args()

@@ -210,6 +210,7 @@ class Fleet:
             muted=frozenset(state.muted),
             suspect=monitor.suspects() - drifting,
             drifting=drifting,
+            in_split=frozenset(monitor.sides_of_splits()),
             groups=monitor.peer_groups(),
             former=dict(state.former.rows),
             models=state.relation.models,

@@ -1,9 +1,9 @@
 """A fleet's detectors, and the way from their evidence to incidents, alerts and the report.
 
-Invariant: every change of the incidents passes through `_review`, which also refreshes `report`.
+Invariant: every change of the incidents is followed by `_review`, which also refreshes `report`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
@@ -105,7 +105,9 @@ class Monitor:
         state, config = self._state, self._publisher.config
         self._score(inf, wall_time)
         state.relation.use(findings.models, config.target)
-        self._score(inf, wall_time)
+        # The first model finds a backlog. What it shows is announced once, as it stands at the end.
+        for time in self._news_of_the_relation(inf):
+            self._update([state.relation], time)
         time, around = self._row_time or wall_time, self._surroundings()
         state.relation.measure_intervals(around, state.relation.layout.subsystems)
         state.relation.explain(around)
@@ -136,6 +138,11 @@ class Monitor:
             if lead.kind == "drift" and lead.subsystem and not lead.in_camp
         }
 
+    def sides_of_splits(self) -> dict[str, int]:
+        """For each subsystem that has moved in a split, 1 if upwards and -1 if downwards."""
+        leads = (case.lead for case in self._state.incidents.open if case.in_camp)
+        return {e.subsystem: 1 if e.departure > 0 else -1 for e in leads if e.subsystem}
+
     def suspects(self) -> frozenset[str]:
         level = _SUSPICIOUS * LEVELS[self._publisher.config.sensitivity].flag
         measured = self._state.relation.measurements().items()
@@ -146,11 +153,7 @@ class Monitor:
         config, state = self._publisher.config, self._state
         judges = (self.comparison.state.detectors.same_time, state.relation)
         names = sorted(self._subsystems.by_name.keys() - state.excluded, key=natural_order)
-        moved = {
-            case.lead.subsystem: 1 if case.lead.departure > 0 else -1
-            for case in state.incidents.open
-            if case.in_camp
-        }
+        moved = self.sides_of_splits()
         groups = {}
         for name, number in zip(names, config.group_numbers(names), strict=True):
             camps = [judge.camps.get(name, Membership()) for judge in judges]
@@ -189,7 +192,12 @@ class Monitor:
         return [rank for rank in ranks if rank.subsystem not in state.excluded]
 
     def _score(self, until: float, wall_time: float) -> None:
-        """Give the relation check the rows that it has not seen, from before `until`."""
+        for time in self._news_of_the_relation(until):
+            said = wall_time if self._source == "live" else self._row_time or time
+            self._review([self._state.relation], time, said)
+
+    def _news_of_the_relation(self, until: float) -> Iterator[float]:
+        """Give it the rows from before `until` that it has not seen. Yields the times of news."""
         relation, self.unscored = self._state.relation, 0
         if not relation.useful_models:
             return
@@ -200,12 +208,8 @@ class Monitor:
                 new[name] = subsystem.window.table.rows_after(last, until + ahead)
         for step in relation.steps(new, self._surroundings()):
             if relation.update(step):
-                self.has_news, time = True, step.readings.time
-                self._review(
-                    [relation],
-                    time,
-                    wall_time if self._source == "live" else self._row_time or time,
-                )
+                self.has_news = True
+                yield step.readings.time
 
     def _surroundings(self) -> Surroundings:
         live, comparison = self._subsystems.by_name, self.comparison
@@ -240,6 +244,18 @@ class Monitor:
         self, detectors: Iterable[Detector[Any]], time: float, said: float, cause: str = "recovery"
     ) -> None:
         """`time` is by the rows' clock, and dates the incidents. `said` dates the alerts."""
+        state, publisher = self._state, self._publisher
+        closed = self._update(detectors, time, cause)
+        occasion = Occasion(publisher.fleet, state.cycle + 1, self._told(said), publisher.incident)
+        self.alerts += state.announcements.update(
+            state.incidents.open, closed, state.muted, occasion
+        )
+        self.report = self._overlaid()
+
+    def _update(
+        self, detectors: Iterable[Detector[Any]], time: float, cause: str = "recovery"
+    ) -> list[Case]:
+        """Bring the incidents up to date. Returns those that have closed."""
         state, publisher, live = self._state, self._publisher, self._subsystems.by_name
         watched = {None, *live.keys() - state.excluded}
 
@@ -254,11 +270,7 @@ class Monitor:
         for case in closed:
             state.blames.add(case)
         self.closed += map(publisher.incident, closed)
-        occasion = Occasion(publisher.fleet, state.cycle + 1, self._told(said), publisher.incident)
-        self.alerts += state.announcements.update(
-            state.incidents.open, closed, state.muted, occasion
-        )
-        self.report = self._overlaid()
+        return closed
 
     def _overlaid(self) -> Report:
         incidents, live = self.open_incidents(), self._subsystems.by_name

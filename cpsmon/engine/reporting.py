@@ -5,6 +5,7 @@ Invariant: a subsystem is `ok` only if it was compared with its peers.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def cycle_report(
 ) -> Report:
     config, layout, roles = publisher.config, comparison.state.layout, comparison.roles
     measured, same_time = state.relation.measurements(), _same_time_measurements(comparison)
-    offsets = comparison.state.cadence.clocks.offsets
+    offsets, codes = comparison.state.cadence.clocks.offsets, comparison.state.signals.error_codes
     tolerated: dict[str | None, list[str]] = {}
     for evidence in (*comparison.state.detectors.same_time.evidence(), *state.relation.evidence()):
         if evidence.tolerated and evidence.size:
@@ -68,7 +69,7 @@ def cycle_report(
         accuracy=_accuracy(state.tally, numeric=findings.edges is not None),
         waiting=None if compared else _waiting(config, state, comparison, attendance, findings),
         warnings=(
-            *findings.warnings,
+            *dict.fromkeys((*findings.warnings, *starmap(wording.error_code, codes.items()))),
             *_unmatched_names(config, layout),
             *(wording.clock(name, offset) for name, offset in offsets.items()),
         ),

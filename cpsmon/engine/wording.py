@@ -207,6 +207,10 @@ def stance(feature: str, side: int, numeric: bool) -> str:
     return f"{'high' if side > 0 else 'low'} {feature}"
 
 
+def error_code(signal: str, code: float) -> str:
+    return f"{signal} = {code:.10g} is taken as an error code"
+
+
 def clock(subsystem: str, offset: float) -> str:
     dated = f"the rows of subsystem {subsystem} are dated {duration(abs(offset))}"
     if offset > 0:

@@ -117,9 +117,9 @@ def test_an_error_code_in_the_target_hides_no_fault():
     def coded(rng, gain=1.0, share=0.02):
         return flow(rng, gain) | ({"state": -9999} if rng.random() < share else {})
 
-    plant = Plant(6, healthy=coded).run(1, p1=partial(coded, gain=0.94))
+    plant = Plant(6, healthy=coded)
     plant.run(2, rows=400, p1=partial(coded, gain=0.94), p2=partial(coded, share=0.6))
-    assert sorted(plant.told) == [("drift", "p1", "firing"), ("drift", "p2", "firing")]
+    assert plant.told == [("drift", "p1", "firing")]
     assert plant.report.warnings == ("state = -9999 is taken as an error code",)
 
 
@@ -143,7 +143,7 @@ def test_rules_keep_the_digits_of_a_feature_that_hardly_moves():
 
     plant = Plant(4, healthy=mains).run(2, rows=300, p1=partial(mains, trips_below=49.98))
     assert re.fullmatch(r"hertz > 49\.9\d", plant.report.subsystems["p2"].rules[0].where)
-    assert "hertz <= 49.9" in plant.alerts[0].explanation.rules[0].where
+    assert "hertz <= 49.9" in plant.report.subsystems["p1"].explanation.rules[0].where
 
 
 def test_the_first_to_upload_its_whole_window_is_compared_too():

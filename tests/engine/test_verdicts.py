@@ -97,7 +97,7 @@ def test_two_camps_are_one_alert_and_the_evidence_stays(size, changed):
 
 
 def test_a_split_does_not_resolve_the_alert_of_a_subsystem_that_drifted_before():
-    plant = Plant().run(1, rows=400).run(3, p1=worn).run(5, p1=worn, p2=worn)
+    plant = Plant(4).run(1, rows=400).run(3, p1=worn).run(5, p1=worn, p2=worn)
     assert plant.told == [("drift", "p1", "firing"), ("split", None, "firing")]
     first = plant.fleet.monitor.open_incidents()[0]
     assert (first.signal, first.began[:16]) == ("state", "1970-01-01T00:06")

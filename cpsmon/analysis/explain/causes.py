@@ -25,6 +25,7 @@ _MOST_SWAPPABLE = 12
 _BEYOND_CHANCE = 4.0
 _FOR_A_REGION = 5.0  # more, since its place and its own correction are fitted too
 _LEAST_MENDED = 0.5  # of what the uniform correction leaves to mend
+_GAIN_A_ROW = np.array([0.05, 0.2])  # bounds on that; for a number, 0.2 is a third of the variance
 _WRONG_LABELS = np.array([0.01, 0.05, 0.15, 0.4, 0.95])  # shares that the uniform correction tries
 
 
@@ -40,7 +41,8 @@ def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
         np.log(1.25 * model.error + 1e-100) if predicted.shape[1] == 1 else model.error
     )
     gains = {features: uniform - misfit for features, misfit in _mends(model, x, y, own)}
-    least = max(_BEYOND_CHANCE, _LEAST_MENDED * (uniform - healthy), 0.05 * len(y))
+    mended = np.clip(_LEAST_MENDED * (uniform - healthy), *(_GAIN_A_ROW * len(y)))
+    least = max(_BEYOND_CHANCE, mended)
     least = max(least, max(gains.values(), default=0) / 2)
     chosen = sorted((f for f in gains if gains[f] >= least), key=lambda f: -gains[f])
 

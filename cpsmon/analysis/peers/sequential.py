@@ -32,7 +32,7 @@ class Scale:
     record: Record
     limit: Array  # NaN until the scale can judge
     departure: Array
-    scatter: Array  # of its blocks, where they count events; otherwise NaN
+    scatter: Array  # the usual one of its blocks, where they hold a model's errors; otherwise NaN
     middle: Array  # the median of `recent`, for the series that the last block has added to
 
     @classmethod
@@ -54,10 +54,6 @@ class Scale:
         lasts = departure * (2 * self.recent[-1] - departure) > 0
         self.departure = np.where(full & lasts, departure, 0)
 
-    def mean_of_events(self) -> Floats:
-        """Over the window, where the blocks count events. Readings have spikes, and give NaN."""
-        return np.where(self.scatter > 0, self.recent.mean(axis=0), np.nan)
-
     def lately(self, subsystem: int) -> Floats:
         """The subsystem's median departure in each signal."""
         return np.nan_to_num(quantile(self.recent[:, subsystem], 0.5))
@@ -71,7 +67,7 @@ class Scale:
         centre, _ = medians_within(self.middle, trusted, groups)
         scatter = _scatter(np.where(trusted, np.abs(self.middle - centre), np.nan))
         scatter = np.where(two_camps(self.middle), 0, scatter)
-        # Events that have become commoner for all are also noisier.
+        # A model that has become wrong for all is also noisier, until it is fitted again.
         present = trusted & (self.middle == self.middle)
         noisier = quantile(np.where(present, self.recent.std(axis=0), np.nan), 0.5) / self.scatter
         limit = np.maximum(
@@ -162,8 +158,10 @@ class SequentialTest:
             doubt = caution * (1 + WINDOW / np.maximum(looks, 1))
             multiple = deviations(interval * (WINDOW << power), signals)
             noise, bursty = scale.record.deviation(alike)
-            scale.scatter[:] = scatter / np.sqrt(1 << power)
-            noise = np.where(scatter > 0, np.maximum(noise, scale.scatter / np.sqrt(WINDOW)), noise)
+            independent = scatter / np.sqrt(WINDOW << power)
+            noise = np.where(scatter > 0, np.maximum(noise, independent), noise)
+            scale.scatter[:] = np.sqrt(WINDOW) * np.where(scatter > 0, independent, noise)
+            scale.scatter *= 1 if alike else np.nan
             limit = np.where(scatter > 0, caution, doubt) * multiple * noise
             if alike and power:  # a model's errors are bounded, so averaging cannot add to them
                 limit = np.fmin(limit, shorter)

@@ -88,7 +88,7 @@ class Tracker:
         self.test.add([departure, *means], trusted)
 
     def candidates(
-        self, flag: float, free: Bools, trusted: Bools, groups: list[Ints]
+        self, flag: float, free: Bools, trusted: Bools, groups: list[Ints], counted: Bools
     ) -> list[Candidate]:
         """The `free` series whose scores have reached `flag`, the strongest first."""
         scales = self.test.scales
@@ -106,7 +106,7 @@ class Tracker:
             chosen |= along & crossed & (along.sum(axis=0) >= _FEWEST_TOGETHER)
             # Rare events show in a window's mean sooner, which will do if a whole camp has them.
             for index in np.unique(scale[direction * score >= 1]).tolist():
-                means = scales[index].mean_of_events() / scales[index].limit / flag
+                means = counted * scales[index].recent.mean(axis=0) / scales[index].limit / flag
                 along = (direction * means >= 1) & crossed & (free | self.episodes.flagged)
                 along &= free & ~chosen & (along.sum(axis=0) >= max(2, CAMP * len(free)))
                 chosen, score[along], scale[along] = chosen | along, direction, index
@@ -177,6 +177,9 @@ class Tracker:
         for row, column in np.argwhere(paused).tolist():
             self._estimate_the_end((row, column))
         flagged &= ~(over | turned)
+        if (fading := flagged & read & (episodes.calm == needed // 2)).any():
+            for scale in self.test.scales[1:]:  # or a long window would show the same fault again
+                scale.recent[:, fading] = 0
         # The first estimate of a size is rough, so a worsening must wait for a better one.
         due = shows & flagged & (self.history.ticks >= episodes.told_at + WINDOW)
         return bool(due.any() and self._worsen(due)) or bool((over | paused | returned).any())

@@ -8,11 +8,12 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS
 
-_LEAST_GAP = 0.01
+_LEAST_GAP = 0.015  # the smallest deficit that is evidence, too
+_APART = 5.0  # standard deviations of the pairs
 
 
 def rule_camps(consistency: Floats) -> Bools | None:
-    """One of two camps, if every pair within a camp agrees more than every pair across them.
+    """One of two camps, if pairs within a camp agree clearly more than pairs across them.
 
     >>> side = np.arange(7) < 3
     >>> sorted(np.bincount(rule_camps(np.where(side[:, None] == side, 0.95, 0.9))).tolist())
@@ -23,12 +24,14 @@ def rule_camps(consistency: Floats) -> Bools | None:
     if count < 2 * FEWEST_SUBSYSTEMS:
         return None
     pairs = ~np.eye(count, dtype=bool)
+    # A subsystem that agrees less with everybody is no camp, so each one's own level is taken out.
     centred = np.where(pairs, consistency - consistency[pairs].mean(), 0)
-    centred -= centred.mean(axis=0)
-    centred -= centred.mean(axis=1, keepdims=True)
+    own = centred.sum(axis=0) / (count - 2)
+    centred = (centred - own - own[:, None]) * pairs
     side: Bools = np.linalg.eigh(centred).eigenvectors[:, -1] > 0
     if min(side.sum(), (~side).sum()) < FEWEST_SUBSYSTEMS:
         return None
     together = side[:, None] == side
-    gap = consistency[together & pairs].min() - consistency[~together].max()
-    return side if gap >= _LEAST_GAP else None
+    within, across = centred[together & pairs], centred[~together]
+    scatter = np.concatenate([within - within.mean(), across - across.mean()]).std()
+    return side if within.mean() - across.mean() >= max(_LEAST_GAP, _APART * scatter) else None

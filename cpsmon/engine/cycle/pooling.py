@@ -14,6 +14,7 @@ from cpsmon.analysis.data.error_codes import without_error_codes
 from cpsmon.analysis.data.pool import Pool
 from cpsmon.analysis.data.values import natural_order
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, FleetConfig
+from cpsmon.engine import wording
 from cpsmon.engine.cycle.snapshot import Snapshot
 from cpsmon.engine.data.columns import Column
 from cpsmon.engine.data.signal_kinds import NAMED_AS_AN_ID
@@ -54,7 +55,7 @@ def pool_windows(snapshot: Snapshot, name: str) -> Pooled:
     warnings: list[str] = []
     if edges is not None:
         target, codes = without_error_codes(target, owner)
-        warnings += [f"{name} = {code:g} is taken as an error code" for code in codes]
+        warnings += [wording.error_code(name, code) for code in codes]
     sizes = np.bincount(owner[~np.isnan(target)], minlength=len(tables))
     usable = sizes >= FEWEST_WINDOW_ROWS
     rows = ~np.isnan(target) & usable[owner]

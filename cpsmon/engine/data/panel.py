@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
+from cpsmon.analysis.data.error_codes import well_known_codes
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS
 from cpsmon.analysis.peers.arrays import Array, Shape, reservoir_slot
 from cpsmon.analysis.peers.groups import large_groups, medians_within
@@ -96,6 +97,7 @@ class Signals:
     samples: dict[str, Array] = field(default_factory=dict)  # entry n of each is of the same row
     sampled: int = 0
     work: str = ""
+    error_codes: dict[str, float] = field(default_factory=dict)  # the last that each has sent
     # Ticks that have not been learned from yet: their readings, steps, values and texts.
     unlearned: list[Array] = field(default_factory=list)
 
@@ -164,8 +166,8 @@ class Panel:
         self._is_text = np.array([signals.moves[name].kind == "text" for name in layout.signals])
         self._angles, self._counters = np.flatnonzero(roles.angle), np.flatnonzero(roles.counter)
         self._named_groups = large_groups(np.array(config.group_numbers(layout.subsystems)))
-        span = roles.high - roles.low
-        self._wild = _WILD * np.fmax(span, np.fmax(np.abs(roles.low), np.abs(roles.high)))
+        self._size = np.fmax(np.abs(roles.low), np.abs(roles.high))
+        self._wild = _WILD * np.fmax(roles.high - roles.low, self._size)
 
     def tick(self, rows: Sequence[Waiting], cadence: Cadence, muted: Collection[str]) -> Tick:
         layout, roles, latest, interval = self._layout, self.roles, self._latest, cadence.interval
@@ -224,6 +226,10 @@ class Panel:
         shape, names = self._layout.shape, self._layout.signals
         column = Column.read(list(chain.from_iterable(map(row.values.get, names) for row in rows)))
         cells = column.numbers.reshape(len(rows), shape[1])
+        if (codes := well_known_codes(cells, self._size)).any():
+            for row, signal in np.argwhere(codes).tolist():
+                self._signals.error_codes[names[signal]] = float(cells[row, signal])
+            cells = np.where(codes, np.nan, cells)
         readings, texts = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
         if column.text_codes is not None:
             texts[owners] = column.text_codes.reshape(cells.shape) >= 0

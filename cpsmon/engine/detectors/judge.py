@@ -136,7 +136,7 @@ class Judge(BySeries):
         strength = tracker.test.strength() / flag
         news = tracker.follow_up(strength, judged, observed - expected)
         if ((free := judged & ~flagged & tick.scales.watched) & (strength >= 1)).any():
-            for candidate in tracker.candidates(flag, free, trusted, groups):
+            for candidate in tracker.candidates(flag, free, trusted, groups, tick.scales.counted):
                 news |= self._consider(candidate, strength, tick)
         ticks, healthy = tracker.history.ticks, read & ~flagged & ~tracker.episodes.flagged
         baselines.learn(observed, reference, ticks - 1, healthy & (reference == reference))

@@ -204,8 +204,14 @@ class Relation(Judge):
     def _is_excused(
         self, series: Series, sizes: Floats, _unusual: Bools, _tick: Readings, /
     ) -> bool:
-        """To be unusually predictable is no fault."""
-        return self._columns()[series[1]].measure == "loss" and sizes[series[1]] < 0
+        """To be unusually predictable is no fault.
+
+        And each new model sees a standing fault a little differently, so that must double.
+        """
+        size, known = sizes[series[1]], self.baselines.offset[series]
+        if self.standing.flagged[series[0]].any() and abs(size) < abs(known):
+            return True
+        return self._columns()[series[1]].measure == "loss" and size < 0
 
     def _trait(self, column: int, difference: float | None, relative: float | None) -> str:
         signal, measure, decision = self._columns()[column]
