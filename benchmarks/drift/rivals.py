@@ -33,7 +33,7 @@ def over_the_limit(scores: Scores, limit: float, in_a_row: int) -> Alerts:
     for time, own in scores:
         for name, score in own.items():
             runs[name] = (runs.get(name, 0) + 1) * (score >= limit)
-            alerts += [(name, time)] * (runs[name] == in_a_row)
+            alerts += [(name, time)] * bool(runs[name] == in_a_row)
     return alerts
 
 

@@ -14,7 +14,7 @@ from cpsmon import __version__
 from cpsmon.errors import InputError, ServiceError
 
 COMMANDS = {
-    "demo": "watch a simulated fleet of grids develop a fault",
+    "demo": "watch a simulated fleet of grids or inverters develop faults",
     "inspect": "look at a topic or a sample, and print a configuration for it",
     "check": "validate a configuration",
     "run": "run the daemon",

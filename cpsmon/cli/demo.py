@@ -1,4 +1,4 @@
-"""`cpsmon demo`: a broker, ten simulated grids and the real daemon."""
+"""`cpsmon demo`: a broker, a simulated fleet and the real daemon."""
 
 import signal
 import tempfile
@@ -14,15 +14,21 @@ from cpsmon.config.loader import validated
 from cpsmon.config.root import Config
 from cpsmon.daemon.logs import start_logging
 from cpsmon.daemon.service import Daemon
-from cpsmon.demo import simulation
 from cpsmon.demo.broker import embedded_broker, free_port
+from cpsmon.demo.grids import GRIDS
+from cpsmon.demo.solar import SOLAR
 from cpsmon.engine.report import Report
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.ingest.mqtt.client import CONNECT_TIMEOUT, connected
 from cpsmon.outputs import terminal
 
+_SCENARIOS = {scenario.fleet: scenario for scenario in (GRIDS, SOLAR)}
+
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "fleet", nargs="?", choices=_SCENARIOS, default="grid", help="default: grid"
+    )
     parser.add_argument("--broker", metavar="URL", help="use this broker, not the embedded one")
     parser.add_argument(
         "--duration",
@@ -41,13 +47,13 @@ def run(args: Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: stop.add(received))
     start_logging("error")
-    out = terminal.console()
+    out, scenario = terminal.console(), _SCENARIOS[args.fleet]
     with ExitStack() as stack:
         settings = {
             "mqtt": {"url": args.broker or stack.enter_context(embedded_broker())},
             "http": {"listen": f"127.0.0.1:{free_port(preferred=9883)}"},
             "state_dir": stack.enter_context(tempfile.TemporaryDirectory(prefix="cpsmon-demo-")),
-            "fleets": {simulation.FLEET: simulation.SETTINGS},
+            "fleets": {scenario.fleet: scenario.settings},
         }
         config = validated(Config, settings, "demo")
         client = stack.enter_context(connected(config.mqtt))
@@ -55,10 +61,10 @@ def run(args: Namespace) -> None:
             None if args.publish_only else _Narrator(stack.enter_context(Daemon(config)), out)
         )
         out.print(
-            f"Ten simulated grids publish to {config.mqtt.url}. Ctrl-C stops them.", markup=False
+            f"{scenario.senders} publish to {config.mqtt.url}. Ctrl-C stops them.", markup=False
         )
         started = time.monotonic()
-        for news in simulation.run(client):
+        for news in scenario.publish(client):
             if stop or time.monotonic() - started >= (args.duration or float("inf")):
                 break
             if news:
@@ -83,7 +89,8 @@ class _Narrator:
     def tell(self) -> None:
         self._daemon.look_after_itself()
         with self._daemon.core.lock:
-            report: Report = self._daemon.core.watches[simulation.FLEET].fleet.report
+            [watch] = self._daemon.core.watches.values()
+            report: Report = watch.fleet.report
             alerts = self._daemon.core.alerts()[self._alerts_told :]
         by_state: dict[str, list[str]] = {}
         for name, part in report.subsystems.items():

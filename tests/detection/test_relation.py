@@ -136,6 +136,15 @@ def test_on_shared_splits_healthy_trees_agree_and_a_drifter_stands_out():
     assert min(healthy) > 0.95 > max(report.pairs["p2"].values())
 
 
+def test_a_wide_leaf_near_a_tie_does_not_swing_consistency():
+    def half_asleep(rng):
+        asleep = {"load": 0, "room": 0, "hum": 0, "state": str(rng.choice(["hot", "cool"]))}
+        return asleep if rng.random() < 0.5 else pump(rng)
+
+    reports = Plant(healthy=half_asleep).run(8).reports[2:]
+    assert min(part.consistency for r in reports for part in r.subsystems.values()) > 0.95
+
+
 def answers(plant, rows):
     predictor = plant.fleet.predictions.predictor
     votes = predictor.vote(rows)

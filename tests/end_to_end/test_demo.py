@@ -4,9 +4,15 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from itertools import islice
 
+import numpy as np
+import pandas as pd
 import psutil
 
+from cpsmon import scan
+from cpsmon.demo.scenario import STEP_SECONDS
+from cpsmon.demo.solar import SOLAR
 from tests.support.cli import cpsmon
 
 
@@ -40,6 +46,17 @@ def test_the_demo_uses_an_outside_broker_and_ends_by_itself(broker):
     command = [sys.executable, "-m", "cpsmon", "demo", "--broker", broker.url, "--duration", "1s"]
     assert subprocess.run(command, timeout=100).returncode == 0
     assert len({message.topic for message in client.messages}) == 10
+
+
+def test_the_solar_demos_three_faults_are_found_in_its_first_minute():
+    steps = islice(SOLAR.steps(np.random.default_rng(0)), int(60 / STEP_SECONDS))
+    rows = [row | {"unit": name} for s in steps for name, own in s.rows.items() for row in own]
+    weak, trip, soiled = scan(
+        pd.DataFrame(rows), subsystem="unit", time="time"
+    ).incidents.itertuples()
+    assert (weak.subsystem, weak.standing, round(weak.relative, 2)) == ("inv04", True, -0.08)
+    assert (trip.subsystem, trip.kind) == ("inv07", "stopped")
+    assert (soiled.subsystem, soiled.signal, soiled.standing) == ("inv10", "ac_power", False)
 
 
 def test_a_wrong_duration_is_explained():

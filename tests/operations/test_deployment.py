@@ -10,7 +10,7 @@ import yaml
 
 from cpsmon.cli import daemon_client
 from cpsmon.config.loader import load_config
-from cpsmon.demo import simulation
+from cpsmon.demo.grids import GRIDS
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import program
 
@@ -60,8 +60,8 @@ def test_a_service_is_pinned_private_and_complete(name):
 
 def test_the_stacks_daemon_watches_the_simulated_grid():
     config = load_config(DOCKER / "cpsmon.yaml", {})
-    fleet = config.fleets[simulation.FLEET]
-    assert [fleet.topic, fleet.target] == [simulation.SETTINGS[k] for k in ("topic", "target")]
+    fleet = config.fleets[GRIDS.fleet]
+    assert [fleet.topic, fleet.target] == [GRIDS.settings[k] for k in ("topic", "target")]
     assert config.mqtt.url == SERVICES["grid"]["command"][-1]
     assert config.mqtt.address[0] in SERVICES
 

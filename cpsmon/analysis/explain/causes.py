@@ -17,12 +17,12 @@ from cpsmon.analysis.peers.arrays import median, quantile
 from cpsmon.analysis.relation.peer_model import LEAST_PROBABILITY, PeerModel
 
 _FEWEST_ROWS = 10
-_LABELS_FOR_UNIFORM = 80  # fewer would not have shown a feature's part, if it had one
+_ENOUGH_LABELS = 80  # fewer may hide a feature's part, or show one by chance
 _MOST_FEATURES = 4
 _MOST_TRIED = 24  # features
 _MOST_SWAPPABLE = 12
 # Gains are natural logarithms of likelihood ratios.
-_BEYOND_CHANCE = 4.0
+_BEYOND_CHANCE, _BEYOND_DOUBT = 4.0, 10.0
 _FOR_A_REGION = 5.0  # more, since its place and its own correction are fitted too
 _LEAST_MENDED = 0.5  # of what the uniform correction leaves to mend
 _GAIN_A_ROW = np.array([0.05, 0.2])  # bounds on that; for a number, 0.2 is a third of the variance
@@ -42,7 +42,8 @@ def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
     )
     gains = {features: uniform - misfit for features, misfit in _mends(model, x, y, own)}
     mended = np.clip(_LEAST_MENDED * (uniform - healthy), *(_GAIN_A_ROW * len(y)))
-    least = max(_BEYOND_CHANCE, mended)
+    enough = predicted.shape[1] == 1 or len(y) >= _ENOUGH_LABELS
+    least = max(_BEYOND_CHANCE if enough else _BEYOND_DOUBT, mended)
     least = max(least, max(gains.values(), default=0) / 2)
     chosen = sorted((f for f in gains if gains[f] >= least), key=lambda f: -gains[f])
 
@@ -54,7 +55,6 @@ def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
         strength = {features[0]: gains[features] for features in chosen if len(features) == 1}
         strength = dict.fromkeys(_implausible(model, x, y, own), 1.0) or strength
     if not strength:
-        enough = predicted.shape[1] == 1 or len(y) >= _LABELS_FOR_UNIFORM
         return Cause(regions=(overall(model, predicted, y),), uniform=enough)
     named = list(strength)[:_MOST_FEATURES]
     total = sum(strength[feature] for feature in named)

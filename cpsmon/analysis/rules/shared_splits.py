@@ -13,6 +13,9 @@ from cpsmon.analysis.data.dataset import Dataset, Floats, Ints
 from cpsmon.analysis.rules.rule_sets import Rule, RuleSet, cover
 
 _PRIOR_ROWS = 1.5  # the weight of the fleet's shares in a subsystem's leaf
+# A wide leaf that is near a tie, such as the night, would swing the whole consistency by chance.
+# Beyond this many rows, the fleet's decision stands unless they clearly contradict it.
+_WIDE_LEAF, _STANDARD_ERRORS = 10, 3.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class SharedSplits:
     def decide(self, leaves: Ints, y: Ints) -> Ints:
         """A class for each leaf, from one subsystem's rows. Where it has none, the fleet's."""
         shares = self.counts / self.counts.sum(axis=1, keepdims=True).clip(1)
-        decided: Ints = (_counts(leaves, y, *shares.shape) + _PRIOR_ROWS * shares).argmax(axis=1)
+        own = _counts(leaves, y, *shares.shape)
+        margin = _STANDARD_ERRORS * np.sqrt((own.sum(axis=1) - _WIDE_LEAF).clip(0))
+        own[np.arange(len(own)), shares.argmax(axis=1)] += margin
+        decided: Ints = (own + _PRIOR_ROWS * shares).argmax(axis=1)
         return decided
 
     def rule_set(self, decided: Ints) -> RuleSet:
