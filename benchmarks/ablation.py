@@ -57,11 +57,11 @@ CASES = [
     ),
     (
         "A standing fault must double",
-        *("engine/detectors/relation.py", "abs(size) < abs(known)", "False"),
+        *("engine/detectors/relation.py", "(is_loss or abs(size) < abs(known))", "False"),
     ),
     (
         "A low loss is no fault",
-        *("engine/detectors/relation.py", '"loss" and size < 0', '"loss" and False'),
+        *("engine/detectors/relation.py", "is_loss and size < 0", "False"),
     ),
 ]
 

@@ -94,6 +94,7 @@ class Monitor:
 
     def begin_cycle(self, now: float, wall_time: float) -> Attendance:
         """Silence is judged here only where no tick does so, as when all rows have stopped."""
+        self._score(inf, wall_time)  # so that what a model may learn depends on the rows alone
         attendance = self._attendance(now)
         if not self._ticked or self._state.silence.no_data != (attendance.no_data_for is not None):
             self._call_the_roll(attendance, wall_time)
@@ -108,6 +109,7 @@ class Monitor:
         # The first model finds a backlog. What it shows is announced once, as it stands at the end.
         for time in self._news_of_the_relation(inf):
             self._update([state.relation], time)
+            state.relation.explained.clear()  # to be explained from all the rows
         time, around = self._row_time or wall_time, self._surroundings()
         state.relation.measure_intervals(around, state.relation.layout.subsystems)
         state.relation.explain(around)

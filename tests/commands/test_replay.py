@@ -30,7 +30,7 @@ def test_cycles_fall_every_n_rows_and_at_the_end_however_the_file_is_sorted(tabl
         (2, 500),
         (3, 600),
     ]
-    assert [c["subsystems"]["3"]["state"] for c in cycles] == ["suspect", "drifting", "drifting"]
+    assert [c["subsystems"]["3"]["state"] for c in cycles] == ["ok", "drifting", "drifting"]
     assert [(o["subsystem"], o["cycle"]) for o in result.objects if o["type"] == "alert"] == [
         ("3", 2)
     ]
@@ -39,7 +39,7 @@ def test_cycles_fall_every_n_rows_and_at_the_end_however_the_file_is_sorted(tabl
 
 def test_the_text_shows_alerts_with_their_reasons_and_a_table(table, replay):
     out = replay(table.replace({"unit": {3: "[bold]3"}}), *FLAGS, "--every", 300).out
-    assert "ALERT drift (cycle 2) subsystem [bold]3 drifts" in out
+    assert "ALERT drift (cycle 1) subsystem [bold]3 drifts" in out
     assert "features most involved: g2" in out
     assert "Cycles: 2. Alerts: 1 drift." in out
 

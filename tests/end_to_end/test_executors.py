@@ -6,6 +6,7 @@ import threading
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
 import psutil
 import pytest
 from distributed import Client
@@ -36,7 +37,11 @@ def expected(snapshot):
 
 def comparable(findings):
     rows = [{"load": n / 50, "room": 0.5, "hum": 0} for n in range(50)]
-    return replace(findings, predictor=None), findings.predictor.vote(rows).votes.tolist()
+    x = np.linspace(0, 1, 30).reshape(10, 3)
+    models = [model.predict(x).tolist() for model in findings.models]
+    return replace(findings, predictor=None, models=models), findings.predictor.vote(
+        rows
+    ).votes.tolist()
 
 
 def test_a_large_fleet_is_compared_with_a_panel(expected):

@@ -35,7 +35,7 @@ def test_a_healthy_fleet_gets_consistencies_coalitions_and_predictions_and_no_al
     assert {part["state"] for part in report["subsystems"].values()} == {"ok"}
     pairs = [sample.value for sample in daemon.samples("cpsmon_pair_consistency_ratio")]
     assert len(pairs) == 45
-    assert all(0.5 < value < 0.9 for value in pairs)
+    assert all(0.88 < value < 0.97 for value in pairs)
     assert report["coalitions"] == [[str(number) for number in range(1, 11)]]
     assert daemon.total("cpsmon_coalition_member") == 10
     assert daemon.total("cpsmon_rows_total") == 10000

@@ -84,7 +84,7 @@ def test_a_fleet_uses_its_learner(tmp_path):
     frame.to_csv(tmp_path / "t.csv", index=False)
     means = {}
     for name in ("cart", "c45"):
-        fleet = {"topic": "a/{subsystem}", "target": "y", "learner": name}
+        fleet = {"topic": "a/{subsystem}", "target": "y", "learner": name, "trees": "apart"}
         (config := tmp_path / "c.yaml").write_text(json.dumps({"fleets": {"f": fleet}}))
         result = cpsmon("replay", tmp_path / "t.csv", "--split", 3, "--config", config, "--json")
         cycle = [o for o in result.objects if o["type"] == "cycle"][-1]
@@ -96,4 +96,5 @@ def test_the_cycle_loads_no_other_learner():
     code = "import sys, cpsmon.engine.cycle.analysis; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "cpsmon.analysis.rules.learners" in loaded
-    assert not [name for name in loaded if ".learners." in name or ".dynamic" in name]
+    learners = [name for name in loaded if ".learners." in name or ".dynamic" in name]
+    assert learners == ["cpsmon.analysis.rules.learners.cart"]

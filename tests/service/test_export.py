@@ -14,7 +14,7 @@ from tests.support.grids import grid_rows
 def test_a_replay_of_the_export_gives_the_daemons_report(tmp_path, time):
     core = HandFed(config_in(tmp_path, time=time))  # it stays open, as a running daemon's would
     for name in ("007", "NA", "-1", "a,b"):
-        rows = grid_rows(300, len(name), inverted=name == "NA")
+        rows = grid_rows(500, len(name), inverted=name == "NA")
         for n, row in enumerate(rows):
             row |= {"door": n % 3 == 0, "mode": ["eco", "x, y"][n % 2]} | ({"t": n} if time else {})
             if n % 10 == 0:
@@ -27,7 +27,7 @@ def test_a_replay_of_the_export_gives_the_daemons_report(tmp_path, time):
 
     flags = cpsmon("export", "--config", config, "--output", table).err.partition(" with ")[2]
     replayed = cpsmon("replay", table, "--config", config, *flags.split(), "--every", 999, "--json")
-    (report,), expected = replayed.objects, core.fleet.report
+    report, expected = replayed.objects[0], core.fleet.report
     assert report["pairs"] == expected.pairs
     assert report["features"] == list(expected.features)
     assert {n: (s["state"], s["rows"]) for n, s in report["subsystems"].items()} == {

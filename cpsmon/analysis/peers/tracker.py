@@ -132,20 +132,24 @@ class Tracker:
         return together
 
     def flag(self, candidate: Candidate, together: list[int], shortest_calm: float) -> None:
-        """Signals that move `together` share the earliest of their onsets."""
+        """It takes the earliest onset of the signals that move `together` with it."""
         episodes, series, past = self.episodes, candidate.series, candidate.past
         row, column = series
-        first_tick = min(
-            [past.first_tick[candidate.blocks - 1], *episodes.first_tick[row, together]]
+        own = past.first_tick[candidate.blocks - 1], past.time[candidate.blocks - 1]
+        earlier = zip(
+            episodes.first_tick[row, together], episodes.began[row, together], strict=True
         )
-        began = min([past.time[candidate.blocks - 1], *episodes.began[row, together]])
-        for signal in (column, *together):
-            if signal == column or episodes.first_tick[row, signal] > first_tick:
-                episodes.first_tick[row, signal], episodes.began[row, signal] = first_tick, began
-                since = past.first_tick >= first_tick
-                episodes.sums[:, row, signal] = past.sums[since, OBSERVED:, signal].sum(axis=0)
+        # Others move back only to this one's own onset, and only if they show theirs less clearly.
+        later = (episodes.first_tick[row] > own[0]) & (
+            episodes.score[row] < 2 * abs(candidate.score)
+        )
+        onsets = {signal: own for signal in together if later[signal]}
+        for signal, (first_tick, began) in (onsets | {column: min([own, *earlier])}).items():
+            episodes.first_tick[row, signal], episodes.began[row, signal] = first_tick, began
+            since = past.first_tick >= first_tick
+            episodes.sums[:, row, signal] = past.sums[since, OBSERVED:, signal].sum(axis=0)
         # A fault that returns soon after it seemed to be over is given longer next time.
-        pause = episodes.calm[series] - (self.history.ticks - first_tick)
+        pause = episodes.calm[series] - (self.history.ticks - episodes.first_tick[series])
         returned = 0 < pause < 4 * episodes.calm_needed[series]
         episodes.calm_needed[series] = max(
             shortest_calm, 2**candidate.scale, _TIMES_THE_LONGEST_PAUSE * pause * returned

@@ -86,6 +86,7 @@ def _standing(judge: Judge, series: Series) -> Evidence:
         size=Size(*standing.sums[:, row, column].tolist()),
         departure=float(standing.size[series]),
         score=float(standing.score[series]),
+        weight=float(judge.marks.weight[STANDING, row, column]),
         critical=bool(judge.marks.critical[STANDING, row, column]),
         tolerated=bool(judge.marks.tolerated[STANDING, row, column]),
     )

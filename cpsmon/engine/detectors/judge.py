@@ -62,14 +62,15 @@ class Membership:
 class Marks:
     """What the configuration and the signal's size make of each series' evidence."""
 
-    critical: Array  # by kind of evidence, as is the next
+    critical: Array  # by kind of evidence, as are the next two
     tolerated: Array
+    weight: Array
     unjudged: Array  # ticks
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
         critical, tolerated = np.zeros((2, 2, *shape), dtype=bool)
-        return cls(critical, tolerated, np.full(shape, float(_STALE)))
+        return cls(critical, tolerated, np.zeros((2, *shape)), np.full(shape, float(_STALE)))
 
 
 @dataclass
@@ -229,6 +230,7 @@ class Judge(BySeries):
         low, high = scales.low[series[1]], scales.high[series[1]]
         gross = abs(size) >= _GROSS * max(-low, high, high - low)
         self.marks.critical[kind, *series] = gross and abs(score) >= _CLEAR
+        self.marks.weight[kind, *series] = np.nan_to_num(abs(size) / (high - low), posinf=0)
         self.marks.tolerated[kind, *series] = True  # until `_apply_tolerances` has looked
 
     def _is_due_to_fit(self, ticks: int) -> bool:

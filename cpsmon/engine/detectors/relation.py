@@ -46,7 +46,6 @@ class Step:
 
 @dataclass(frozen=True)
 class Explained:
-    began: float
     rows: int
     explanation: Explanation
 
@@ -61,7 +60,6 @@ class Relation(Judge):
     scored: dict[str, int] = field(default_factory=dict)  # by subsystem, the id of its last row
     intervals: dict[str, float] = field(default_factory=dict)  # seconds between its rows
     explained: dict[str, dict[str, Explained]] = field(default_factory=dict)  # and then by signal
-    time: float = 0.0  # of the last step
     inherited: tuple[Evidence, ...] = ()  # from a store that had verdicts but no such state
 
     @property
@@ -111,7 +109,6 @@ class Relation(Judge):
             yield Step(readings, around)
 
     def update(self, step: Step, /) -> bool:
-        self.time = step.readings.time
         with np.errstate(all="ignore"):
             news = self.judge(step.readings)
         if news:
@@ -163,31 +160,43 @@ class Relation(Judge):
         """Explain what is newly flagged, and what has three times the rows by now."""
         before, self.explained = self.explained, {}
         for drift in sorted(self.evidence(), key=lambda evidence: evidence.began or 0):
-            name, signal, began = drift.subsystem, drift.signal, drift.began
+            name, signal = drift.subsystem, drift.signal
             model = next((m for m in self.useful_models if m.signal == signal), None)
-            if not (name in self.layout.row and model and began is not None):
+            if not (name and name in self.layout.row and model):
                 continue
             old = before.get(name, {}).get(model.signal)
-            rows = min((self.time - began) / self.intervals.get(name, np.inf), _EXPLAINED_FROM)
+            rows = min(ROWS_A_STEP * self._steps_since(drift), _EXPLAINED_FROM)
             if old is None or (drift.ended is None and rows >= 3 * old.rows):
-                old = self._explained(name, model, began, max(int(rows), 8 * ROWS_A_STEP), around)
+                old = self._explained(name, model, max(rows, 8 * ROWS_A_STEP), around)
             self.explained.setdefault(name, {}).setdefault(model.signal, old)
 
     def signal_of(self, column: int) -> str:
         return Column.named(self.layout.signals[column]).signal
 
+    def _steps_since(self, drift: Evidence) -> int:
+        """Counted, since rows that come in batches without a time tell nothing by their times."""
+        episodes, row = self.tracker.episodes, self.layout.row[drift.subsystem or ""]
+        own = episodes.flagged[row] & [column.signal == drift.signal for column in self._columns()]
+        first = 0 if drift.standing or not own.any() else episodes.first_tick[row, own].min()
+        return self.tracker.history.ticks - int(first)
+
     def _explained(
-        self, name: str, model: PeerModel, began: float, count: int, around: Surroundings
+        self, name: str, model: PeerModel, count: int, around: Surroundings
     ) -> Explained:
         rows, schema = around.window(name), model.coding.schema
         rows = rows.take(rows.ids <= self.scored.get(name, 0)).take(slice(-count, None))
+        if model.halves and len(rows) and rows.ids[0] <= model.newest_row:
+            middle, _, late = (
+                model.halves
+            )  # the whole network has learned these rows, fault and all
+            rows, model = rows.take(rows.ids > middle), replace(model, network=late)
         rows = rows if schema.classes else rows.at_work(around.work)
         x, y = rows.features(schema), rows.outcomes(model.signal, schema.classes)
         with np.errstate(all="ignore"):
             cause = explain(model, x, y, ~np.isin(schema.names, list(around.shared)))
         target = Target(model.signal, "class" if schema.classes else "number")
         own = [m for m in self.measurements()[name] if m.signal == model.signal]
-        return Explained(began, count, wording.explanation(own, cause, target))
+        return Explained(count, wording.explanation(own, cause, target))
 
     def _in_words(self, drift: Evidence, column: Column) -> Evidence:
         """Only a number's residual has a size in the signal's own unit."""
@@ -196,6 +205,8 @@ class Relation(Judge):
         drift = replace(drift, explanation=why, by_model=True)
         if column.measure == "residual" and column.decision is None:
             return drift
+        if column.measure == "loss":
+            drift = replace(drift, grade=0, critical=False)
         summary = wording.drift_summary(drift.subsystem or "", why)
         return replace(
             drift, size=None, lately=None, summary=summary, departure=abs(drift.departure)
@@ -207,11 +218,13 @@ class Relation(Judge):
         """To be unusually predictable is no fault.
 
         And each new model sees a standing fault a little differently, so that must double.
+        A loss grows whenever the model gets better, so it shows no worsening at all.
         """
+        is_loss = self._columns()[series[1]].measure == "loss"
         size, known = sizes[series[1]], self.baselines.offset[series]
-        if self.standing.flagged[series[0]].any() and abs(size) < abs(known):
+        if self.standing.flagged[series[0]].any() and (is_loss or abs(size) < abs(known)):
             return True
-        return self._columns()[series[1]].measure == "loss" and size < 0
+        return is_loss and size < 0
 
     def _trait(self, column: int, difference: float | None, relative: float | None) -> str:
         signal, measure, decision = self._columns()[column]

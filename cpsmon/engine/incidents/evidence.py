@@ -32,6 +32,7 @@ class Evidence:
     departure: float = 0.0  # in the signal's unit, with its sign
     lately: float | None = None  # observed less expected just now, once it has worsened
     score: float = 1.0  # the highest so far; 1 at the limit
+    weight: float = 0.0  # a standing difference, as a share of the signal's usual range
     grade: int = 0  # rises by one with each worsening
     critical: bool = False
     tolerated: bool = False  # harmless by the configuration: shown, but no incident

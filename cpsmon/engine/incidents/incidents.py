@@ -46,7 +46,10 @@ class Case:
         """
         return min(
             (part.evidence for part in self.parts),
-            key=lambda e: (bool(e.summary), e.by_model, not e.standing, e.began or 0, -e.score),
+            key=lambda e: (
+                (bool(e.summary), e.by_model, not e.standing),
+                (0 if e.standing else e.began or 0, -e.weight, -e.score),
+            ),
         )
 
     @property
