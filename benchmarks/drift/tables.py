@@ -136,7 +136,7 @@ def _checks(by_case: dict[str, Runs], splits: Runs) -> list[list[Any]]:
         ),
     ]
     return [
-        [text, f"{sum(bool(holds(run['normal'])) for run in part)}/{len(part)}"]
+        [text, f"{sum(bool(holds(run['cpsmon'])) for run in part)}/{len(part)}"]
         for text, part, holds in checks
     ]
 

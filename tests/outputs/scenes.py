@@ -14,11 +14,11 @@ FEATURE, CLASS = "<script>load", "<iframe>hot"
 
 
 def marked_up(rng, worn=False):
-    """A pump with markup in a feature's name and in a class. If worn, it stays cool under load."""
+    """A pump with markup in a feature's name and in a class. If worn, it runs hot at low load."""
     row = pump(rng)
     row[FEATURE] = row.pop("load")
-    if worn and row[FEATURE] > 0.6:
-        row["state"] = "cool"
+    if worn and row[FEATURE] < 0.4:
+        row["state"] = "hot"
     return row | {"state": CLASS if row["state"] == "hot" else "cool"}
 
 

@@ -99,6 +99,7 @@ def troubled(stack):
     """The stack, once Prometheus knows that HOSTILE drifts and has a stuck sensor."""
     stack.send("troubled")
     stack.send_until("drifting", "troubled", worn_and_stuck)
+    stack.send("troubled", worn_and_stuck)
     firing = 'cpsmon_alert_firing{fleet="troubled"} == 1'
     wait_for(lambda: len(stack.series(firing)) == 2, "a scrape of both alerts")
     return stack

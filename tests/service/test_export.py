@@ -28,6 +28,7 @@ def test_a_replay_of_the_export_gives_the_daemons_report(tmp_path, time):
     flags = cpsmon("export", "--config", config, "--output", table).err.partition(" with ")[2]
     replayed = cpsmon("replay", table, "--config", config, *flags.split(), "--every", 999, "--json")
     report, expected = replayed.objects[0], core.fleet.report
+    assert expected.subsystems["NA"].state == "drifting"  # though each sent one batch
     assert report["pairs"] == expected.pairs
     assert report["features"] == list(expected.features)
     assert {n: (s["state"], s["rows"]) for n, s in report["subsystems"].items()} == {

@@ -15,7 +15,14 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema, usual_range
 from cpsmon.analysis.peers.arrays import median
-from cpsmon.analysis.relation.peer_model import NEAR, Coding, Network, PeerModel, prediction_errors
+from cpsmon.analysis.relation.peer_model import (
+    NEAR,
+    Coding,
+    Halves,
+    Network,
+    PeerModel,
+    prediction_errors,
+)
 
 _LAYERS, _STEPS = (32, 16), 150
 _DECAY_FOR_CLASSES, _DECAY_FOR_A_NUMBER = 4.0, 0.1  # of the weights; a label says less than a value
@@ -38,7 +45,7 @@ class Lesson:
     owner: Ints
     ids: Ints
     rows: int  # of which these are a sample
-    unscored: bool  # the rows have yet to be scored
+    middles: dict[str, int] | None  # as in `Halves`, if the rows have yet to be scored
     useful_below: float = np.inf  # the median error
     usual: tuple[float, float] = (np.inf, -np.inf)
 
@@ -66,11 +73,11 @@ def fit_peer_model(lesson: Lesson, seed: int) -> PeerModel:
         rows=lesson.rows,
         newest_row=int(lesson.ids.max()),
     )
-    if not (lesson.unscored and model.network):
+    if not (lesson.middles and model.network):
         return model
-    middle = int(np.median(lesson.ids))
-    early, late = (_Fit(lesson, coding, (lesson.ids > middle) == n, seed) for n in (True, False))
-    return replace(model, halves=(middle, early.network, late.network))
+    later = lesson.ids > np.array([lesson.middles[name] for name in lesson.teachers])[lesson.owner]
+    early, late = (_Fit(lesson, coding, seen, seed).network for seen in (later, ~later))
+    return replace(model, halves=Halves(lesson.middles, early, late))
 
 
 class _Fit:

@@ -3,6 +3,7 @@
 Invariant: no row is predicted by a network that has learned from that row.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +69,18 @@ class Coding:
 
 
 @dataclass(frozen=True, eq=False)
+class Halves:
+    """For the rows that a first model has learned before they were scored.
+
+    Each subsystem's rows are halved by themselves, so the order of their arrival does not matter.
+    """
+
+    middles: dict[str, int]  # by subsystem, the id of its middle row
+    early: Network  # scores up to there, and has learned from the rows after it
+    late: Network
+
+
+@dataclass(frozen=True, eq=False)
 class PeerModel:
     signal: str
     coding: Coding
@@ -79,17 +92,17 @@ class PeerModel:
     teachers: tuple[str, ...]
     rows: int  # that were there to learn from
     newest_row: int  # the id of the last
-    # For rows that it learned from before they were scored: the id of the middle one, and the
-    # networks that score up to that and after it.
-    halves: tuple[int, Network, Network] | None = None
+    halves: Halves | None = None
 
-    def predict(self, x: Floats, ids: Ints | None = None) -> Floats:
+    def predict(self, x: Floats, ids: Mapping[str, Ints] | None = None) -> Floats:
+        """`ids` are those of the rows, subsystem after subsystem, unless all of them are new."""
         assert self.network is not None
         inputs = self.coding.inputs(x)
         raw = self.network(inputs)
-        if self.halves and ids is not None:
-            middle, early, late = self.halves
-            for network, rows in ((late, ids <= self.newest_row), (early, ids <= middle)):
+        if (halves := self.halves) and ids:
+            learned = np.concatenate(list(ids.values())) <= self.newest_row
+            early = np.concatenate([own <= halves.middles.get(n, 0) for n, own in ids.items()])
+            for network, rows in ((halves.late, learned), (halves.early, early)):
                 raw[rows] = network(inputs[rows])
         return self.coding.outputs(raw)
 

@@ -126,7 +126,7 @@ def _lesson(
         owner=owner[usable],
         ids=ids[usable],
         rows=available,
-        unscored=not started,
+        middles=None if started else _middles(snapshot),
     )
     if before and before.network:
         return replace(lesson, usual=before.usual)
@@ -135,6 +135,11 @@ def _lesson(
         if named
         else replace(lesson, useful_below=_SHARPER * snapshot.predictable.get(signal, 0))
     )
+
+
+def _middles(snapshot: Snapshot) -> dict[str, int]:
+    ids = {name: rows.at_work(snapshot.work).ids for name, rows in snapshot.windows.items()}
+    return {name: int(np.median(own)) if len(own) else 0 for name, own in ids.items()}
 
 
 def _table(signal: str, schema: Schema, parts: Sequence[Rows]) -> tuple[Floats, Floats]:

@@ -186,10 +186,9 @@ class Relation(Judge):
         rows, schema = around.window(name), model.coding.schema
         rows = rows.take(rows.ids <= self.scored.get(name, 0)).take(slice(-count, None))
         if model.halves and len(rows) and rows.ids[0] <= model.newest_row:
-            middle, _, late = (
-                model.halves
-            )  # the whole network has learned these rows, fault and all
-            rows, model = rows.take(rows.ids > middle), replace(model, network=late)
+            # The whole network has learned these rows, fault and all.
+            rows = rows.take(rows.ids > model.halves.middles.get(name, 0))
+            model = replace(model, network=model.halves.late)
         rows = rows if schema.classes else rows.at_work(around.work)
         x, y = rows.features(schema), rows.outcomes(model.signal, schema.classes)
         with np.errstate(all="ignore"):

@@ -134,11 +134,12 @@ def measured(
     def sums(values: Floats | Bools) -> Floats:
         return np.bincount(cell, values, shape[0] * shape[1]).reshape(shape).astype(float)
 
+    ids = {name: part.ids for name, part in zip(dealt, parts, strict=True)}
     found, working = [], rows.is_at_work(work)
     for model in models:
         schema = model.coding.schema
         x, y = rows.features(schema), rows.outcomes(model.signal, schema.classes)
-        predicted, known = model.predict(x, rows.ids), model.can_judge(x, y)
+        predicted, known = model.predict(x, ids), model.can_judge(x, y)
         low, high = model.usual
         if not schema.classes:
             known &= working & ~((low > -0.05 * high) & (predicted[:, 0] < BARELY_AT_WORK * high))
