@@ -25,7 +25,7 @@ CASES = [
     ),
     (
         "A backlog is scored by halves",
-        *("analysis/relation/learning.py", "(lesson.unscored and model.network)", "False"),
+        *("analysis/relation/learning.py", "(lesson.middles and model.network)", "False"),
     ),
     (
         "Suspects do not teach",

@@ -27,9 +27,9 @@ def rows(count, seed):
     return x, truth(x) + rng.normal(0, 0.1, count)
 
 
-def lesson(x, y, unscored=False):
+def lesson(x, y, middles=None):
     ids = np.arange(len(y))
-    return Lesson("y", SCHEMA, tuple("pqrs"), x, y, ids * 4 // len(y), ids + 1, len(y), unscored)
+    return Lesson("y", SCHEMA, tuple("pqrs"), x, y, ids * 4 // len(y), ids + 1, len(y), middles)
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +46,12 @@ def test_the_model_learns_the_relation_its_noise_and_the_features_that_it_needs(
 
 def test_a_backlog_is_scored_by_networks_that_have_not_learned_from_it():
     x, y = rows(800, 0)
-    y[400:] += 5
-    halved = fit_peer_model(lesson(x, y, unscored=True), seed=0)
-    errors = y - halved.predict(x, np.arange(800) + 1)[:, 0]
-    assert (errors[:400].mean(), errors[400:].mean()) == pytest.approx((-5, 5), abs=0.3)
+    ids = dict(zip("pqrs", np.arange(1, 801).reshape(4, 200), strict=True))  # a batch from each
+    later = np.arange(800) % 200 >= 100
+    y[later] += 5
+    halved = fit_peer_model(lesson(x, y, {name: own[99] for name, own in ids.items()}), seed=0)
+    errors = y - halved.predict(x, ids)[:, 0]
+    assert (errors[~later].mean(), errors[later].mean()) == pytest.approx((-5, 5), abs=0.3)
 
 
 def test_a_row_beyond_the_peers_range_is_judged_only_if_a_sensor_must_be_wrong(model):
