@@ -33,7 +33,7 @@ CASES = [
     ),
     (
         "A camp that has moved does not teach",
-        *("engine/cycle/peer_models.py", "drifting | snapshot.in_split", "drifting"),
+        *("engine/cycle/peer_models.py", "drifting | snapshot.unblamed", "drifting"),
     ),
     (
         "Suspects are no reference",

@@ -29,6 +29,16 @@ def usual_cadence(config: FleetConfig, rows_a_subsystem: int) -> int | Span:
     return config.window // _CYCLES_A_WINDOW
 
 
+def for_a_recording(config: FleetConfig, timed: bool = True) -> FleetConfig:
+    """A recording is told in full, so nobody is forgotten.
+
+    Without times nobody is silent either: one with fewer rows may only have sent less often.
+    """
+    return config.model_copy(
+        update={"forget_after": inf} | ({} if timed else {"silent_after": inf})
+    )
+
+
 def _analyse(snapshot: Snapshot) -> Findings:
     from cpsmon.engine.cycle.analysis import analyse  # loads scikit-learn
 
@@ -47,16 +57,17 @@ class Replay:
         wall_time: float,
         timed: bool = True,
         analysis: Callable[[Snapshot], Findings] = _analyse,
+        fleet: Fleet | None = None,
     ) -> None:
+        """With a `fleet`, the rows continue what it holds."""
         self.rejected: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first rejection of each reason
-        # A recording is told in full, so nobody is forgotten. Without times nobody is silent
-        # either: a subsystem with fewer rows may only have sent less often.
-        patience = {"forget_after": inf} | ({} if timed else {"silent_after": inf})
+        # Called with the time whenever all rows up to it are in, and their ticks are judged.
+        self.after_moment: Callable[[float], None] = self._let_go_of_the_rows
         self._journal = Journal()
-        self.fleet = Fleet(
+        self.fleet = fleet or Fleet(
             name,
-            config.model_copy(update=patience),
+            for_a_recording(config, timed),
             limits,
             self._journal,
             now=-inf,
@@ -66,7 +77,7 @@ class Replay:
         self._positions: Counter[str] = Counter()
         self._fresh: Counter[str] = Counter()  # rows since the last cycle
 
-    def run(self, rows: Iterable[Row]) -> Iterator[Cycle]:
+    def run(self, rows: Iterable[Row], more_to_come: bool = False) -> Iterator[Cycle]:
         """A cycle never parts rows of the same moment."""
         now, due, full, fleet = -inf, inf, False, self.fleet
         for row in rows:
@@ -77,13 +88,13 @@ class Replay:
                 continue
             if now == -inf:
                 now = moment
-                fleet.subsystems.resume_listening(moment)
+                if not fleet.subsystems.by_name:
+                    fleet.subsystems.resume_listening(moment)
                 if isinstance(self._every, Span):
                     due = moment + self._every.seconds
             if moment > now:
                 fleet.advance(now, now)
-                self._journal.added.clear()
-                fleet.subsystems.evicted.clear()
+                self.after_moment(now)
                 if full:
                     yield self._cycle(now)
                     full = False
@@ -99,13 +110,17 @@ class Replay:
                 by_rows = inf if isinstance(self._every, Span) else self._every
                 full |= self._fresh[row.subsystem] >= by_rows
         if self._fresh:
-            fleet.advance(now, now, everything=True)
+            fleet.advance(now, now, everything=not more_to_come)
             yield self._cycle(now)
 
     def incidents(self) -> list[Incident]:
         """All so far, in the order in which they were found."""
         found = (*self.fleet.monitor.closed, *self.fleet.monitor.open_incidents())
         return sorted(found, key=lambda incident: incident.number)
+
+    def _let_go_of_the_rows(self, _now: float) -> None:
+        self._journal.added.clear()
+        self.fleet.subsystems.evicted.clear()
 
     def _add(self, row: Row, now: float) -> bool:
         try:

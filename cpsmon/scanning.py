@@ -3,7 +3,7 @@
 import time as clock
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from cpsmon.config.limits import Limits
 from cpsmon.config.loader import validated
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.panel import Layout, Tick
-from cpsmon.engine.report import Incident, Rank
+from cpsmon.engine.report import Incident, Rank, table_columns
 from cpsmon.errors import InputError, suggestion
 from cpsmon.ingest.tables.frames import rows_of
 from cpsmon.replay import Replay, usual_cadence
@@ -145,6 +145,6 @@ def _for_incidents(snapshot: Snapshot) -> Findings:
 
 
 def _table(records: Iterable[Any], kind: type) -> pd.DataFrame:
-    columns = [field.name for field in fields(kind)]
+    columns = table_columns(kind)
     table = pd.DataFrame([asdict(record) for record in records], columns=columns)
     return table.astype({name: float for name in _FIGURES if name in columns})

@@ -1,36 +1,37 @@
-"""How commands reach a running daemon: reports over HTTP, orders over its Unix socket.
+"""How commands find a running daemon, and ask it over HTTP.
 
 Each reads only the key of the configuration that it needs, so none needs the daemon's secrets.
 """
 
 import os
-import socket
 from argparse import ArgumentParser, Namespace, _ActionsContainer
+from collections.abc import Iterable, Mapping
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 import orjson
 import yaml
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
+from cpsmon.cli.arguments import explained
 from cpsmon.config.http import HttpConfig
 from cpsmon.config.loader import load_config, validated
+from cpsmon.config.moments import parse_when
 from cpsmon.config.root import default_state_dir
-from cpsmon.daemon.orders import SOCKET_NAME, Action, Order, Reply, socket_address
 from cpsmon.engine.report import Report
 from cpsmon.errors import InputError, ServiceError, suggestion
-from cpsmon.outputs import terminal
 
 # As in systemd/cpsmon.service.
 SERVICE_CONFIG = Path("/etc/cpsmon/cpsmon.yaml")
 SERVICE_STATE = Path("/var/lib/cpsmon")
 SERVICE_CREDENTIALS = Path("/etc/credstore")
+_SERVICE_UNIT = Path("/etc/systemd/system/cpsmon.service")
 
-_TIMEOUT = 30.0
+TIMEOUT = 30.0
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 
@@ -52,10 +53,16 @@ def add_report_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def add_order_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("subsystem")
-    parser.add_argument("--fleet", metavar="NAME", help="if several fleets have that subsystem")
-    add_config_argument(parser)
+def add_period_arguments(parser: ArgumentParser, default: str) -> None:
+    when = explained(parse_when)
+    parser.add_argument(
+        "--since", metavar="SPAN|TIME", type=when, help=f"such as 7d or 2026-03-01 ({default})"
+    )
+    parser.add_argument("--until", metavar="SPAN|TIME", type=when, help="default: now")
+
+
+def query_of(args: Namespace, keys: Iterable[str]) -> dict[str, str]:
+    return {key: str(value) for key in keys if (value := getattr(args, key)) is not None}
 
 
 def find_credentials(config: Path) -> None:
@@ -64,50 +71,33 @@ def find_credentials(config: Path) -> None:
         os.environ.setdefault("CREDENTIALS_DIRECTORY", str(SERVICE_CREDENTIALS))
 
 
+class Api:
+    def __init__(self, args: Namespace) -> None:
+        http = _http_settings(None if args.url else args.config)
+        host, _, port = http.listen.rpartition(":")
+        url = args.url or f"{_LOOPBACK_FOR.get(host, host)}:{port}"
+        self._url = f"{url if '://' in url else 'http://' + url}".rstrip("/") + "/api/v1/fleets"
+        self._token, self._fleet = http.read_token(), args.fleet
+
+    def fleets(self) -> list[str]:
+        """All, or the one of --fleet."""
+        names = _get(self._url, self._token, TypeAdapter(list[str]))
+        if self._fleet is not None and self._fleet not in names:
+            raise InputError(f"there is no fleet {self._fleet!r}{suggestion(self._fleet, names)}")
+        return [name for name in names if self._fleet in (None, name)]
+
+    def get(self, path: str, answer: TypeAdapter[Any] | None, query: Mapping[str, str] = {}) -> Any:
+        """With no `answer`, the bytes as they come."""
+        parameters = f"?{urlencode(query, errors='replace')}" if query else ""
+        return _get(f"{self._url}/{quote(path)}{parameters}", self._token, answer)
+
+
 def fetch_reports(args: Namespace) -> dict[str, Report]:
-    http = _http_settings(None if args.url else args.config)
-    host, _, port = http.listen.rpartition(":")
-    url = args.url or f"{_LOOPBACK_FOR.get(host, host)}:{port}"
-    fleets = f"{url if '://' in url else 'http://' + url}".rstrip("/") + "/api/v1/fleets"
-    names = _get(fleets, http.read_token(), TypeAdapter(list[str]))
-    if args.fleet is not None and args.fleet not in names:
-        raise InputError(f"there is no fleet {args.fleet!r}{suggestion(args.fleet, names)}")
-    report = TypeAdapter(Report)
-    return {
-        name: _get(f"{fleets}/{quote(name)}", http.read_token(), report)
-        for name in names
-        if args.fleet in (None, name)
-    }
+    api = Api(args)
+    return {name: api.get(name, TypeAdapter(Report)) for name in api.fleets()}
 
 
-def give_order(args: Namespace, action: Action, seconds: float = 0.0) -> None:
-    state_dir = _state_dir(args.config)
-    name = args.subsystem.encode(errors="replace").decode()
-    try:
-        with socket.socket(socket.AF_UNIX) as connection, socket_address(state_dir) as address:
-            connection.settimeout(_TIMEOUT)
-            connection.connect(address)
-            connection.sendall(orjson.dumps(Order(action, name, args.fleet, seconds)) + b"\n")
-            with connection.makefile("rb") as lines:
-                reply = TypeAdapter(Reply).validate_json(lines.readline())
-    except PermissionError:
-        raise ServiceError(
-            f"only the daemon's user and root may use {state_dir / SOCKET_NAME}; try sudo"
-        ) from None
-    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
-        raise ServiceError(
-            f"no daemon is running on {state_dir}; start it, or name its --config"
-        ) from None
-    except (OSError, ValidationError):
-        raise ServiceError(
-            "the daemon did not answer; `cpsmon status` shows if it obeyed"
-        ) from None
-    if reply.outcome != "done":
-        raise (InputError if reply.outcome == "wrong" else ServiceError)(reply.text)
-    terminal.console().print(terminal.plain(reply.text))
-
-
-def _get(url: str, token: str | None, answer: TypeAdapter[Any]) -> Any:
+def _get(url: str, token: str | None, answer: TypeAdapter[Any] | None) -> Any:
     try:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
@@ -120,14 +110,16 @@ def _get(url: str, token: str | None, answer: TypeAdapter[Any]) -> Any:
         request.add_unredirected_header("Authorization", f"Bearer {token}")
     try:
         # A proxy from the environment is for the internet, and should not see the token.
-        with build_opener(ProxyHandler({})).open(request, timeout=_TIMEOUT) as response:
-            return answer.validate_json(response.read())
+        with build_opener(ProxyHandler({})).open(request, timeout=TIMEOUT) as response:
+            return answer.validate_json(response.read()) if answer else response.read()
     except HTTPError as error:
         if error.code == 401:
             raise InputError(
                 f"{origin} wants {'another' if token else 'its'} token; "
                 "set CPSMON_HTTP_TOKEN, or name the daemon's --config"
             ) from None
+        if error.code == 400 and error.headers.get_content_type() == "application/json":
+            raise InputError(orjson.loads(error.read()).get("error")) from None
         raise ServiceError(f"{origin} answered with status {error.code}") from None
     except OSError as error:
         raise ServiceError(
@@ -151,10 +143,10 @@ def _http_settings(config: Path | None) -> HttpConfig:
     return validated(HttpConfig, settings, f"{config or 'CPSMON_*'}: http")
 
 
-def _state_dir(config: Path) -> Path:
+def state_dir_of(config: Path) -> Path:
     if given := os.environ.get("CPSMON_STATE_DIR") or _document(config).get("state_dir"):
         return Path(str(given)).expanduser()
-    if config == SERVICE_CONFIG and (SERVICE_STATE.is_symlink() or SERVICE_STATE.exists()):
+    if config == SERVICE_CONFIG and any(map(os.path.lexists, (SERVICE_STATE, _SERVICE_UNIT))):
         return SERVICE_STATE
     return default_state_dir().expanduser()
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cpsmon.cli.daemon_client import add_order_arguments, give_order
+from cpsmon.cli.orders import add_order_arguments, give_order
 
 
 def add_arguments(parser: ArgumentParser) -> None:

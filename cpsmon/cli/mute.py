@@ -1,10 +1,13 @@
 """`cpsmon mute`: hold a subsystem's alerts for a time, as during maintenance."""
 
+import time
 from argparse import ArgumentParser, Namespace
 
 from cpsmon.cli.arguments import explained
-from cpsmon.cli.daemon_client import add_order_arguments, give_order
+from cpsmon.cli.orders import add_order_arguments, give_order
 from cpsmon.config.base import parse_duration
+from cpsmon.config.moments import parse_when
+from cpsmon.engine.report import iso_time
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,8 +19,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         required=True,
         help="such as 30m, 2h or 7d",
     )
+    parser.add_argument(
+        "--from",
+        dest="start",
+        metavar="TIME|SPAN",
+        type=explained(parse_when),
+        help="such as 2026-03-01T08:00 by this machine's zone, or 12h from now (default: now)",
+    )
     add_order_arguments(parser)
 
 
 def run(args: Namespace) -> None:
-    give_order(args, "mute", args.seconds)
+    start = args.start and iso_time(int(args.start.after(time.time())))
+    give_order(args, "mute", {"for": args.seconds, "from": start})

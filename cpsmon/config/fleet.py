@@ -40,6 +40,7 @@ class FleetConfig(SourceConfig):
     sensitivity: Sensitivity = "normal"
     silent_after: Duration | None = None  # learned from each subsystem's pauses if unset
     forget_after: Duration = 30 * 86400.0
+    history: Duration = 400 * 86400.0
     learner: str = "cart"
     trees: Literal["shared", "apart"] = "shared"
     coalitions: Literal["steady", "exact"] = "steady"

@@ -1,6 +1,7 @@
 """Where the metrics, the JSON and the status page are served, and to whom."""
 
 import re
+import socket
 from typing import Self
 
 from pydantic import SecretStr, field_validator, model_validator
@@ -11,6 +12,7 @@ from cpsmon.config.secrets import SecretFile, read_secret
 
 class HttpConfig(Section):
     listen: str = "127.0.0.1:9883"
+    public_url: str | None = None  # where people reach the page, if not at `listen`
     token: SecretStr | None = None
     token_file: SecretFile | None = None
 
@@ -21,6 +23,13 @@ class HttpConfig(Section):
         if not host or not port.isdecimal() or int(port) > 65535:
             raise ValueError("write it as host:port, such as 127.0.0.1:9883 or 0.0.0.0:9883")
         return listen
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_a_plain_address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
+            raise ValueError("write it as https://host or http://host:port/path, with no password")
+        return url and url.rstrip("/")
 
     @model_validator(mode="after")
     def _token_fits_a_header(self) -> Self:
@@ -35,6 +44,11 @@ class HttpConfig(Section):
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
+
+    def page_address(self, served_at: str) -> str:
+        """For links in notifications. An address that stands for all interfaces leads nowhere."""
+        named = re.sub(r"//(0\.0\.0\.0|\[::\]):", f"//{socket.gethostname()}:", served_at)
+        return self.public_url or named
 
     def read_token(self) -> str | None:
         if self.token_file is not None:

@@ -4,8 +4,9 @@ import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from cpsmon.config.base import Duration, Name, Section
 from cpsmon.config.fleet import FleetConfig
@@ -13,6 +14,7 @@ from cpsmon.config.http import HttpConfig
 from cpsmon.config.limits import Limits
 from cpsmon.config.mqtt import MqttConfig
 from cpsmon.config.notifications import Receivers
+from cpsmon.errors import suggestion
 
 
 def default_state_dir() -> Path:
@@ -49,3 +51,12 @@ class Config(Section):
             if not re.fullmatch(r"\w[\w.-]*", name):
                 raise ValueError(f"the name {name!r} may hold only letters, digits, _, . and -")
         return fleets
+
+    @model_validator(mode="after")
+    def _receivers_name_fleets(self) -> Self:
+        for name in (name for receiver in self.notify for name in receiver.fleets or ()):
+            if name not in self.fleets:
+                raise ValueError(
+                    f"notify: there is no fleet {name!r}{suggestion(name, self.fleets)}"
+                )
+        return self

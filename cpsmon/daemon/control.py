@@ -1,7 +1,7 @@
 """Takes an operator's orders and carries them out.
 
-Invariants: only the daemon's user and root can connect. An order is in the store before it is
-confirmed.
+Invariants: only the daemon's user and root can connect to the socket. An order is in the store
+before it is confirmed.
 """
 
 import logging
@@ -10,23 +10,27 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from cpsmon.config.orders import OrderRequest
 from cpsmon.daemon.core import Core
-from cpsmon.daemon.orders import SOCKET_NAME, Order, Reply, fleet_with, socket_address
+from cpsmon.daemon.orders import SOCKET_NAME, Reply, fleet_with, socket_address
 from cpsmon.daemon.watch import Watch
 from cpsmon.engine.fleet import Fleet
-from cpsmon.engine.report import iso_time
-from cpsmon.errors import InputError, suggestion
+from cpsmon.engine.orders import obey
+from cpsmon.engine.report import Order, iso_time
+from cpsmon.errors import InputError, ServiceError, suggestion
 
 log = logging.getLogger(__name__)
 
-_LONGEST_ORDER = 2**16  # bytes
-_LONGEST_WAIT = 10.0  # seconds, for an order to arrive and again for a report to show it
-_ORDER = TypeAdapter(Order)
+_LONGEST_ORDER = 2**20  # bytes
+_LONGEST_WAIT = 10.0  # seconds, for an order to arrive
+_FURTHEST_AHEAD = 200 * 365 * 86400
 
 
 class Control:
@@ -54,6 +58,19 @@ class Control:
                     path.unlink()
                     listener.shutdown(socket.SHUT_RDWR)
 
+    def obey(self, request: OrderRequest, via: Literal["command", "http"]) -> str:
+        """Returns what is now true. Raises InputError, or ServiceError if the store fails."""
+        with self._core.changing():
+            if problem := self._core.store_problem:
+                raise ServiceError(f"nothing was changed: {problem}")
+            done = self._carry_out(_dated(request, via), self._watch_of(request))
+        log.info("%s, by an order of %r", done, request.by or "an operator")
+        if problem := self._core.store_problem:
+            raise ServiceError(f"{done}, but a restart would undo that: {problem}")
+        if request.action != "ack":
+            self._cycle_now()  # for the coalitions
+        return done
+
     def _accept(self, listener: socket.socket) -> None:
         while listener.fileno() >= 0:
             try:
@@ -67,73 +84,68 @@ class Control:
         connection.settimeout(_LONGEST_WAIT)
         with suppress(OSError), connection, closing(connection.makefile("rb")) as lines:
             try:
-                reply = self._obey(_ORDER.validate_json(lines.readline(_LONGEST_ORDER)))
+                request = OrderRequest.model_validate_json(lines.readline(_LONGEST_ORDER))
+                reply = Reply("done", self.obey(request, "command"))
             except ValidationError:
                 reply = Reply("failed", "the daemon does not know this order; is it older?")
-            except InputError as error:
-                reply = Reply("wrong", str(error))
+            except (InputError, ServiceError) as error:
+                reply = Reply("wrong" if isinstance(error, InputError) else "failed", str(error))
             connection.sendall(orjson.dumps(reply) + b"\n")
 
-    def _obey(self, order: Order) -> Reply:
-        with self._core.changing():
-            if problem := self._core.store_problem:
-                return Reply("failed", f"nothing was changed: {problem}")
-            watch = self._watch_of(order)
-            done = f"{watch.name}: subsystem {order.subsystem} {_apply(order, watch.fleet)}"
-            watch.stage_state()
-        log.info("%s, by an operator's order", done)
-        if problem := self._core.store_problem:
-            return Reply("failed", f"{done}, but a restart would undo that: {problem}")
-        shown = threading.Event()
-        threading.Thread(target=self._show, args=[watch.fleet, shown], daemon=True).start()
-        if not shown.wait(_LONGEST_WAIT):
-            done += "; reports show it after the next cycle"
-        return Reply("done", done)
+    def _watch_of(self, request: OrderRequest) -> Watch:
+        watches = self._core.watches
+        if request.fleet is not None:
+            if request.fleet not in watches:
+                hint = suggestion(request.fleet, watches)
+                raise InputError(f"there is no fleet {request.fleet!r}{hint}")
+            watches = {request.fleet: watches[request.fleet]}
+        if request.incident is not None:
+            watch = watches.get(request.incident.rpartition("-")[0])
+            if watch is None or watch.record().incident(request.incident) is None:
+                told = f"there is no incident {request.incident!r}"
+                raise InputError(f"{told}; `cpsmon incidents` lists them")
+            return watch
+        known = {name: _subsystems_of(watch.fleet) for name, watch in watches.items()}
+        fleets = {fleet_with(name, known) for name in request.subsystems}
+        if len(fleets) > 1:
+            raise InputError(f"give each fleet an order of its own: {', '.join(sorted(fleets))}")
+        return watches[fleets.pop()]
 
-    def _watch_of(self, order: Order) -> Watch:
-        watches, name = self._core.watches, order.subsystem
-        if order.fleet is not None:
-            if order.fleet not in watches:
-                hint = suggestion(order.fleet, watches)
-                raise InputError(f"there is no fleet {order.fleet!r}{hint}")
-            watches = {order.fleet: watches[order.fleet]}
-        known = {
-            fleet: {*w.fleet.subsystems.by_name, *w.fleet.state.muted, *w.fleet.state.excluded}
-            for fleet, w in watches.items()
-        }
-        return watches[fleet_with(name, known)]
-
-    def _show(self, fleet: Fleet, shown: threading.Event) -> None:
-        """Two cycles, since one may have begun before the order. With no new rows they are free."""
-        for _ in range(2):
-            deadline = time.monotonic() + self._core.config.cycle_timeout
-            with self._core.lock:
-                before = fleet.state.cycle
-            self._cycle_now()
-            while fleet.state.cycle == before:
-                if time.monotonic() > deadline:
-                    return
-                time.sleep(0.02)
-            time.sleep(0.05)  # the scheduler skips a cycle while it is still winding up the last
-        shown.set()
+    def _carry_out(self, order: Order, watch: Watch) -> str:
+        """A closed incident can still be given a note."""
+        store, incident = self._core.store, watch.record().incident(order.incident or "")
+        if incident and incident.resolved is not None:
+            noted = replace(incident, acknowledged=not order.undo).with_orders(order)
+            store.additions(watch.name).incidents.append(noted)
+            done = f"incident {incident.id} is closed, and now has your order in its record"
+        else:
+            done = obey(watch.fleet, order)
+        store.additions(watch.name).orders.append(order)
+        return f"{watch.name}: {done}"
 
 
-def _apply(order: Order, fleet: Fleet) -> str:
-    """Returns what is now true of the subsystem."""
-    state, name = fleet.state, order.subsystem
-    others = [excluded for excluded in state.excluded if excluded != name]
-    match order.action:
-        case "mute":
-            state.muted[name] = time.time() + order.seconds
-            return f"is muted until {iso_time(state.muted[name])[:19]}Z"
-        case "exclude":
-            fleet.exclude(name, time.time())
-            return "is excluded"
-        case "include":
-            state.excluded = others
-            state.muted.pop(name, None)
-            return "is neither muted nor excluded"
-        case "reset":
-            if name in fleet.subsystems.by_name:
-                fleet.reset(name, time.time())
-            return "has an empty window, and warms up anew"
+def _subsystems_of(fleet: Fleet) -> set[str]:
+    mutes = fleet.state.mutes
+    muted = (*mutes.active, *(mute.subsystem for mute in mutes.planned))
+    return {*fleet.subsystems.by_name, *muted, *fleet.state.excluded}
+
+
+def _dated(request: OrderRequest, via: Literal["command", "http"]) -> Order:
+    now = round(time.time(), 3)
+    start = now if request.start is None else request.start.timestamp()
+    until = None if request.seconds is None else start + request.seconds
+    if until is not None and not now < until < now + _FURTHEST_AHEAD:
+        raise InputError("a mute must end in the future, and within 200 years")
+    return Order(
+        time=iso_time(now),
+        action=request.action,
+        by=request.by,
+        via=via,
+        subsystems=tuple(dict.fromkeys(request.subsystems)),
+        incident=request.incident,
+        signal=request.signal,
+        note=request.note,
+        start=iso_time(start) if start > now else None,
+        until=None if until is None else iso_time(until),
+        undo=request.undo,
+    )

@@ -21,8 +21,9 @@ from cpsmon.daemon.clock import Clock
 from cpsmon.daemon.startup import abandon_at_sigterm
 from cpsmon.daemon.watch import Watch
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Alert, Incident, Rank
+from cpsmon.engine.report import Alert, Rank
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import check_size
 from cpsmon.ingest.mqtt.filters import without_overlaps
@@ -47,6 +48,7 @@ class Core:
         self.watches: dict[str, Watch] = {}
         self._routes: dict[str, tuple[int, list[Watch]]] = {}
         self._next_tick = self._next_retry = 0.0
+        self._page: str | None = None
         abandon_at_sigterm(lambda: self._load(config))
 
     def _load(self, config: Config) -> None:
@@ -75,7 +77,15 @@ class Core:
             for name, watch in watches.items():
                 watch.reconfigure(config.fleets[name], limits, time.time())
             self.config, self.watches, self._routes = config, watches, {}
+            self.link_to(self._page)
             self.filters = without_overlaps(f for w in watches.values() for f in w.intake.filters)
+
+    def link_to(self, page: str | None) -> None:
+        """The status page's address, for the alerts from now on."""
+        with self.lock:
+            self._page = page
+            for watch in self.watches.values():
+                watch.fleet.monitor.page = page
 
     def close(self) -> None:
         with self.lock:
@@ -127,17 +137,24 @@ class Core:
         for watch in self.watches.values():
             watch.fleet.subsystems.resume_listening(self.clock.now())
 
+    def names(self) -> list[str]:
+        return list(self.watches)
+
+    def view(self, fleet: str) -> FleetView:
+        with self.lock:
+            return self.watches[fleet].view(self.clock.now())
+
     def views(self) -> dict[str, FleetView]:
         with self.lock:
-            return {name: watch.view() for name, watch in self.watches.items()}
+            return {name: self.view(name) for name in self.watches}
 
     def alerts(self) -> list[Alert]:
         with self.lock:
             return [alert for _, alert in self.store.alerts]
 
-    def incidents(self, fleet: str) -> list[Incident]:
+    def record(self, fleet: str) -> Record:
         with self.lock:
-            return self.watches[fleet].incidents()
+            return self.watches[fleet].record()
 
     def ranking(self, fleet: str) -> list[Rank]:
         with self.lock:

@@ -9,14 +9,15 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 
 import orjson
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from cpsmon.daemon.core import Core
-from cpsmon.engine.report import Alert
+from cpsmon.engine.report import Alert, iso_time
 from cpsmon.outputs.notifications import Receiver, Undelivered
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _SCOPE = "notify"
 _IDLE = 0.2  # seconds between looks for new alerts
 _TRIES_A_TURN = 3
+_NOT_STORED = 0  # the id of a reminder, which is made anew for as long as it is due
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class _Courier:
         self._cursor: int = saved.get("cursor", max(history, default=0))
         # By id: the alerts up to the cursor that have not been sent.
         self._unsent = {i: _Parcel(history[i]) for i in saved.get("unsent", ()) if i in history}
+        # By incident: when this receiver last heard of it, if it is to be repeated.
+        self._told: dict[str, float] = saved.get("told", {})
         self._save()
         threading.Thread(target=self._run, name="notify", daemon=True).start()
 
@@ -61,9 +65,9 @@ class _Courier:
         """The caller holds the lock."""
         store = self._core.store
         if new := store.alerts_after(self._cursor):
-            self._unsent |= {alert_id: _Parcel(alert) for alert_id, alert in new}
+            self._unsent |= {i: _Parcel(alert) for i, alert in new if self.receiver.wants(alert)}
             self._cursor = new[-1][0]
-            while (oldest := next(iter(self._unsent))) < store.alerts[0][0]:
+            while self._unsent and (oldest := next(iter(self._unsent))) < store.alerts[0][0]:
                 self._give_up(oldest, "the history is full")
         return self._unsent
 
@@ -87,9 +91,19 @@ class _Courier:
                 (p.alert.fleet, p.alert.subsystem, p.alert.kind): (alert_id, p)
                 for alert_id, p in reversed(self.pending().items())
             }
+            if not heads and (reminder := self._reminder()):
+                return _NOT_STORED, _Parcel(reminder)
         return min(
             heads.values(), key=lambda h: (h[1].failures // _TRIES_A_TURN, h[0]), default=None
         )
+
+    def _reminder(self) -> Alert | None:
+        """A critical alert that is due again. The caller holds the lock."""
+        watches, now, wait = self._core.watches.values(), time.time(), self.receiver.repeats_after
+        alerts = [a for w in watches for a in w.fleet.monitor.unattended() if wait(a) < inf]
+        self._told = {str(a.incident): self._told.get(str(a.incident), now) for a in alerts}
+        due = (alert for alert in alerts if now - self._told[str(alert.incident)] >= wait(alert))
+        return next((replace(a, change="repeated", time=iso_time(int(now))) for a in due), None)
 
     def _try(self, alert_id: int, parcel: _Parcel) -> bool:
         try:
@@ -99,6 +113,8 @@ class _Courier:
             return False
         with self._core.changing():
             self._unsent.pop(alert_id, None)
+            if self.receiver.repeats_after(parcel.alert) < inf:
+                self._told[str(parcel.alert.incident)] = time.time()
             self._save()
         if self._problem:
             log.info("%s takes notifications again", self.receiver.name)
@@ -126,7 +142,7 @@ class _Courier:
 
     def _save(self) -> None:
         if not self.stopped.is_set():
-            state = {"cursor": self._cursor, "unsent": list(self._unsent)}
+            state = {"cursor": self._cursor, "unsent": list(self._unsent), "told": self._told}
             self._core.store.put(_SCOPE, self.receiver.key, orjson.dumps(state))
 
 

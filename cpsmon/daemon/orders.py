@@ -16,16 +16,6 @@ SOCKET_NAME = "control.sock"
 
 _LONGEST_ADDRESS = 100  # bytes; the kernel allows 104 to 108
 
-Action = Literal["mute", "exclude", "include", "reset"]
-
-
-@dataclass(frozen=True)
-class Order:
-    action: Action
-    subsystem: str
-    fleet: str | None = None  # may be left out if only one fleet has the subsystem
-    seconds: float = 0.0  # of a mute
-
 
 @dataclass(frozen=True)
 class Reply:

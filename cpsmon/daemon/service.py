@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Self
 
 from cpsmon import __version__
@@ -54,15 +55,17 @@ class Daemon:
             self._notifier = Notifier(core)
             stack.callback(self._notifier.stop)
             gate = Gate(config.http.read_token(), lambda: core.config.limits.request_bytes)
-            app = make_app(core, self.health, self._read_rows, gate, [self._notifier])
+            control = Control(core, self._cycle_now)
+            obey = partial(control.obey, via="http")
+            app = make_app(core, self.health, self._read_rows, obey, gate, [self._notifier])
             self.url = serve(app, config.http, gate)
+            core.link_to(config.http.page_address(self.url))
             self._notifier.configure(receivers(config.notify))
             log.info("cpsmon %s is serving %s", __version__, self.url)
             stack.callback(self._session.stop, timeout=2)
             stack.callback(self._cycles.stop)
             self._session.start()
             self._cycles.start()
-            control = Control(core, self._cycle_now)
             stack.enter_context(control.listening(config.state_dir.expanduser()))
             self._stack = stack.pop_all()
         return self

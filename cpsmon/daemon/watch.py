@@ -6,51 +6,34 @@ The caller holds the daemon's lock.
 import logging
 from collections import deque
 
-import orjson
-from pydantic import TypeAdapter
-
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
-from cpsmon.daemon.checkpoints import Checkpoints, last_checkpoint
 from cpsmon.engine.cycle.snapshot import Findings
 from cpsmon.engine.data.rows import Row
-from cpsmon.engine.fleet import Fleet, Frozen
-from cpsmon.engine.report import Incident, Report
-from cpsmon.engine.state import FleetState
+from cpsmon.engine.fleet import Frozen
+from cpsmon.engine.report import Report
 from cpsmon.engine.wording import listing
 from cpsmon.errors import Rejected
 from cpsmon.ingest.intake import Intake
 from cpsmon.outputs.views import HISTORY, FleetView, Moment
 from cpsmon.store.store import Store
+from cpsmon.store.stored_fleet import StoredFleet
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOGS = 60.0  # for one reason of rejection
 _MOST_TICKS_AT_ONCE = 200  # so that a backlog does not hold the lock for long
-_STATE = TypeAdapter(FleetState)
-_COUNTS = TypeAdapter(dict[str, int])
-_SEEN = TypeAdapter(tuple[int, float])  # a subsystem's rows, and when the last arrived
 
 
 class Watch:
     def __init__(
         self, name: str, config: FleetConfig, limits: Limits, store: Store, now: float
     ) -> None:
-        self.name, self._store = name, store
-        self._scope, self._intake_scope = f"fleet/{name}", f"intake/{name}"
-        self._seen_scope, self._held_scope = f"seen/{name}", f"held/{name}"
-        saved = store.state(self._scope)
-        state = _STATE.validate_json(saved.get("memory", b"{}"))
-        self.fleet = Fleet(name, config, limits, store.journal, now, state, last_checkpoint(saved))
-        self.fleet.rejected.update(_COUNTS.validate_json(saved.get("rejected", b"{}")))
-        self.fleet.restore(store.rows(name))
-        seen = store.state(self._seen_scope)
-        for subsystem, count in seen.items():
-            self.fleet.restore_count(subsystem, *_SEEN.validate_json(count))
-        self._counted = set(seen)
-        self.fleet.predictions.restore(store.state(self._held_scope))
+        self.name, self._store, self._intake_scope = name, store, f"intake/{name}"
+        self._stored = StoredFleet(name, config, limits, store, now)
+        self.fleet, self.record = self._stored.fleet, self._stored.record
         self.fleet.reconfigure(config, limits, now)  # the target may have changed meanwhile
-        self._checkpoints = Checkpoints(self.fleet, store, self._scope)
+        self.fleet.monitor.announces = True
         self.intake = Intake(config, limits, store.state(self._intake_scope))
 
         self._history: deque[Moment] = deque(maxlen=HISTORY)
@@ -58,7 +41,6 @@ class Watch:
         self._cycle_seconds: float | None = None
         self._cycle_problem: str | None = None
         self._logged: dict[str, float] = {}
-        self._rejections_saved = self.fleet.rejected.total()
 
     def reconfigure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
         """The store must hold all rows so far."""
@@ -121,53 +103,20 @@ class Watch:
 
     def stage(self) -> None:
         """Hand the store what has changed besides the windows, for its next commit."""
-        fleet, store, monitor = self.fleet, self._store, self.fleet.monitor
-        for alert in fleet.take_alerts():
-            store.add_alert(alert)
+        for alert in self._stored.stage():
             level = logging.WARNING if alert.status == "firing" else logging.INFO
             log.log(
                 level, "%s: %s alert %s: %s", self.name, alert.kind, alert.status, alert.summary
             )
-        while monitor.closed:
-            store.add_incident(monitor.closed.pop(0))
-        if monitor.has_news:
-            self.stage_state()
-        self._checkpoints.stage(monitor.has_news)
-        monitor.has_news = False
         for key, value in self.intake.take_changes().items():
-            store.put(self._intake_scope, key, value)
-        for key, value in fleet.predictions.take_changes().items():
-            store.put(self._held_scope, key, value)
-        while fleet.counted_only:
-            self._stage_count(fleet.counted_only.pop())
-        if (rejections := fleet.rejected.total()) != self._rejections_saved:
-            store.put(self._scope, "rejected", orjson.dumps(fleet.rejected))
-            self._rejections_saved = rejections
-
-    def stage_state(self) -> None:
-        """To be called after a change to the fleet's state, or a reset."""
-        self._store.put(self._scope, "memory", _STATE.dump_json(self.fleet.state))
-        subsystems = self.fleet.subsystems.by_name
-        emptied = [name for name, subsystem in subsystems.items() if not subsystem.window]
-        for name in (*emptied, *(self._counted - subsystems.keys())):
-            self._stage_count(name)
-
-    def _stage_count(self, name: str) -> None:
-        """A stored row carries its subsystem's count. This is for where there is no such row."""
-        if subsystem := self.fleet.subsystems.by_name.get(name):
-            count = orjson.dumps((subsystem.rows_seen, subsystem.pauses.heard))
-            self._store.put(self._seen_scope, name, count)
-            self._counted.add(name)
-        else:
-            self._store.put(self._seen_scope, name, None)
-            self._counted.discard(name)
+            self._store.put(self._intake_scope, key, value)
 
     def conclude(
         self, frozen: Frozen, findings: Findings, seconds: float, wall_time: float
     ) -> None:
         before = self.fleet.report
         self.fleet.conclude(frozen, findings, wall_time)
-        self.stage_state()
+        self._stored.stage_state()
         self._history.append(Moment.of(self.fleet.report))
         self._cycles += 1
         self._cycle_problem = None
@@ -180,16 +129,11 @@ class Watch:
         self._cycle_problem = problem
         log.error("%s: the cycle failed, and the last report stands: %s", self.name, problem)
 
-    def incidents(self) -> list[Incident]:
-        monitor = self.fleet.monitor
-        found = (*self._store.incidents(self.name), *monitor.closed, *monitor.open_incidents())
-        return sorted(found, key=lambda incident: incident.number)
-
-    def view(self) -> FleetView:
+    def view(self, now: float) -> FleetView:
         fleet, subsystems = self.fleet, self.fleet.subsystems.by_name
         fleet.predictions.flush()
         return FleetView(
-            report=fleet.report,
+            report=fleet.monitor.present(now),
             history=tuple(self._history),
             retrain_every=fleet.config.retrain_every,
             rows_seen={name: subsystem.rows_seen for name, subsystem in subsystems.items()},

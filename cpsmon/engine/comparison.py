@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cpsmon.analysis.data.dataset import Floats
 from cpsmon.analysis.data.values import natural_order
 from cpsmon.analysis.peers.arrays import rearranged
 from cpsmon.config.fleet import FleetConfig
@@ -22,6 +23,7 @@ from cpsmon.engine.detectors.base import TickDetector
 from cpsmon.engine.detectors.same_time import SameTime
 from cpsmon.engine.detectors.sensors import Sensors
 from cpsmon.engine.detectors.stops import Stops
+from cpsmon.engine.history.frames import Recorder
 from cpsmon.engine.ranking import Ledger
 
 
@@ -44,6 +46,15 @@ class ComparisonState:
     latest: Latest = field(default_factory=lambda: Latest.empty((0, 0)))
     ledger: Ledger = field(default_factory=lambda: Ledger.empty((0, 0)))
     detectors: Detectors = field(default_factory=Detectors)
+    recorder: Recorder = field(default_factory=Recorder)
+
+
+@dataclass(frozen=True)
+class Judged:
+    tick: Tick
+    ranked: Floats  # what it added to the ranking's sums
+    took_turns: bool
+    void: bool  # some signal is compared in another way from now on
 
 
 class Comparison:
@@ -96,7 +107,7 @@ class Comparison:
 
     def take(
         self, rows: Sequence[Waiting], muted: Collection[str]
-    ) -> tuple[Tick | None, list[TickDetector]]:
+    ) -> tuple[Judged | None, list[TickDetector]]:
         """Judge one tick. Returns it, and the detectors that have news."""
         state = self.state
         # A missing reading is NaN throughout, and so is all that is computed from it.
@@ -107,14 +118,14 @@ class Comparison:
             tick = self._panel.tick(rows, state.cadence, muted)
             news += [detector for detector in state.detectors.all() if detector.update(tick)]
             turns = tick.idle.any() and state.detectors.stops.takes_turns()
-            state.ledger.add(tick, bool(turns))
+            ranked, void = state.ledger.add(tick, bool(turns)), []
             # Often while little is known about the signals, and seldom after that.
             if len(state.signals.unlearned) >= min(max(6, state.cadence.ticks // 16), 64):
                 if void := state.signals.learn(state.layout, self._config):
                     self._rearrange(state.layout.subsystems, state.layout.signals, void=void)
                     news = state.detectors.all()
                 self._settle()
-        return tick, news
+        return Judged(tick, ranked, bool(turns), bool(void)), news
 
     def _admit(self, rows: Sequence[Waiting]) -> list[TickDetector]:
         layout = self.state.layout

@@ -177,6 +177,7 @@ class Fleet:
         if name not in self._note_the_drifters() and subsystem.window:
             self.state.former.keep(name, subsystem.window.table.rows())
         subsystem.clear()
+        self.state.resets[name] = wall_time
         self.monitor.forget(name, wall_time)
 
     def exclude(self, name: str, wall_time: float) -> None:
@@ -189,10 +190,11 @@ class Fleet:
         state, comparison = self.state, self.monitor.comparison
         newer = self.predictions.take_tally()  # before any model can learn from those rows
         state.tally = state.tally.plus(newer, fade=0.5 ** (newer.rows / _ACCURACY_HALF_LIFE))
-        state.muted = {name: until for name, until in state.muted.items() if until > wall_time}
+        self.monitor.keep_time(wall_time)
         for name in self.subsystems.forget_the_long_gone():
             self.predictions.counts.pop(name, None)
             state.former.forget(name)
+            state.resets.pop(name, None)
             self.monitor.forget(name, wall_time)
         attendance = self.monitor.begin_cycle(now, wall_time)
         drifting, monitor = self._note_the_drifters(), self.monitor
@@ -207,10 +209,10 @@ class Fleet:
             last_target=state.target,
             candidates=comparison.possible_targets(),
             edges=state.edges,
-            muted=frozenset(state.muted),
+            muted=frozenset(state.mutes.active),
             suspect=monitor.suspects() - drifting,
             drifting=drifting,
-            in_split=frozenset(monitor.sides_of_splits()),
+            unblamed=frozenset(monitor.sides_of_splits()) | {n for n, _ in monitor.accepted()},
             groups=monitor.peer_groups(),
             former=dict(state.former.rows),
             models=state.relation.models,

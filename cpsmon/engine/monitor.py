@@ -21,10 +21,13 @@ from cpsmon.engine.cycle.snapshot import Findings
 from cpsmon.engine.data.panel import Tick
 from cpsmon.engine.data.presence import Attendance
 from cpsmon.engine.data.subsystems import Subsystems
+from cpsmon.engine.detectors.acceptance import accepted_signals
 from cpsmon.engine.detectors.base import Detector
-from cpsmon.engine.detectors.judge import Membership
+from cpsmon.engine.detectors.judge import Judge, Membership
 from cpsmon.engine.detectors.relation import Surroundings
 from cpsmon.engine.detectors.residuals import ROWS_A_STEP
+from cpsmon.engine.history.chronicle import Chronicle
+from cpsmon.engine.history.record import Archive, Record
 from cpsmon.engine.incidents.announcements import Occasion
 from cpsmon.engine.incidents.incidents import Case
 from cpsmon.engine.incidents.publishing import Publisher
@@ -54,6 +57,9 @@ class Monitor:
         config = subsystems.config
         self.comparison = Comparison(config, limits, compared)
         self.on_tick: Callable[[Tick], None] | None = None
+        self.chronicle: Chronicle | None = None  # set by a driver that keeps the history
+        self.page: str | None = None  # the status page's address, for alerts to link to
+        self.announces = True  # if not, what is still open is announced once this is true
         # What has happened since the driver last took it.
         self.alerts: list[Alert] = []
         self.closed: list[Incident] = []
@@ -61,9 +67,10 @@ class Monitor:
         self.unscored = 0  # rows that have entered a window since the relation check last looked
 
         self._subsystems, self._state, self._source = subsystems, state, source
-        self._publisher = Publisher(name, config, timed=source != "untimed")
+        self.publisher = Publisher(name, config, timed=source != "untimed")
         self._row_time = max(compared.cadence.last.values(), default=None)
         self._ticked = False  # since the last cycle
+        self._findings = Findings(target=Target(config.target or state.target))
         self._cycle_report = Report(
             fleet=name,
             cycle=state.cycle,
@@ -71,26 +78,49 @@ class Monitor:
             target=Target(config.target),
             waiting="the first cycle has not ended yet",
         )
-        self.report = self._overlaid()
+        self.report = self._overlaid(self._cycle_report)
 
     def advance(self, now: float, wall_time: float, most: int | None, everything: bool) -> None:
         """Judge the ticks that are complete, or at `most` that many."""
         comparison, state = self.comparison, self._state
+        self.keep_time(wall_time)
         for rows in islice(comparison.cutter.cut(now, wall_time, everything), most):
-            tick, news = comparison.take(rows, state.muted)
+            judged, news = comparison.take(rows, state.mutes.active)
             self._row_time, self._ticked = rows[-1].time, True
-            if tick and self.on_tick:
-                self.on_tick(tick)
+            if judged and self.on_tick:
+                self.on_tick(judged.tick)
             if news:
                 self.has_news = True
                 said = wall_time if self._source == "live" else rows[-1].time
-                self._review(comparison.state.detectors.all(), rows[-1].time, said)
+                cause = "unjudged" if judged and judged.void else "recovery"
+                self._review(comparison.state.detectors.all(), rows[-1].time, said, cause)
             if comparison.state.cadence.ticks % _TICKS_BETWEEN_ROLL_CALLS == 0:
                 self._call_the_roll(self._attendance(now), wall_time)
             if self.unscored >= _ROWS_BETWEEN_LOOKS * len(self._subsystems.by_name):
                 self._score(comparison.state.cadence.cut_until or -inf, wall_time)
+            if judged and self.chronicle is not None:
+                self.chronicle.add(judged, comparison.state, self.report, lambda: self.present(now))
         if everything:
             self._call_the_roll(self._attendance(now), wall_time)
+
+    def keep_time(self, wall_time: float) -> None:
+        """Begin and end mutes. An alert that one has held goes out when it ends."""
+        if self._state.mutes.keep_time(wall_time):
+            self.review(wall_time)
+
+    def present(self, now: float) -> Report:
+        """The report with the verdicts of this moment, where `report` has the last cycle's."""
+        last = self._cycle_report
+        report = cycle_report(
+            self.publisher, self._state, self.comparison, self._attendance(now), self._findings
+        )
+        kept = ("cycle", "time", "coalitions", "coalition_ids", "coalition_traits")
+        return self._overlaid(replace(report, **{name: getattr(last, name) for name in kept}))
+
+    def review(self, wall_time: float, cause: str = "recovery") -> None:
+        """After an order or a reload. `cause` is what closes the incidents that are now over."""
+        self.has_news = True
+        self._review(self._detectors(), self._row_time or wall_time, wall_time, cause)
 
     def begin_cycle(self, now: float, wall_time: float) -> Attendance:
         """Silence is judged here only where no tick does so, as when all rows have stopped."""
@@ -103,9 +133,11 @@ class Monitor:
 
     def end_cycle(self, attendance: Attendance, findings: Findings, wall_time: float) -> None:
         """Rows that the old models can score are not left for the new ones."""
-        state, config = self._state, self._publisher.config
+        state, config = self._state, self.publisher.config
         self._score(inf, wall_time)
         state.relation.use(findings.models, config.target)
+        # A signal that has lost its model has not recovered by that.
+        self._review([state.relation], self._row_time or wall_time, wall_time, "unjudged")
         # The first model finds a backlog. What it shows is announced once, as it stands at the end.
         for time in self._news_of_the_relation(inf):
             self._update([state.relation], time)
@@ -115,21 +147,35 @@ class Monitor:
         state.relation.explain(around)
         self._review(self._detectors(), time, wall_time)
 
-        groups, alone = self.peer_groups(), {*self.drifters(), *state.muted}
+        groups, alone = self.peer_groups(), {*self.drifters(), *state.mutes.active}
         allies = findings.coalitions or [tuple(groups)] * any(g.key for g in groups.values())
         coalitions = within_peer_groups(allies, groups, alone)
         state.coalitions = identify(coalitions, state.coalitions) or state.coalitions
         traits = {name: findings.stances.get(name, group.traits) for name, group in groups.items()}
-        traits |= {name: ("muted" if name in state.muted else "drifting",) for name in alone}
+        traits |= dict.fromkeys(alone, ("drifting",)) | dict.fromkeys(
+            state.mutes.active, ("muted",)
+        )
+        self._findings = findings
         self._cycle_report = replace(
-            cycle_report(self._publisher, state, self.comparison, attendance, findings),
+            cycle_report(self.publisher, state, self.comparison, attendance, findings),
             time=self._told(wall_time),
             coalitions=coalitions,
             coalition_ids=tuple(state.coalitions) if coalitions else (),
             coalition_traits=shared_traits(coalitions, traits),
         )
-        self.report = self._overlaid()
+        self.report = self._overlaid(self._cycle_report)
         state.cycle += 1
+
+    def judges(self) -> tuple[Judge, ...]:
+        return self.comparison.state.detectors.same_time, self._state.relation
+
+    def accepted(self) -> list[tuple[str, str]]:
+        """The subsystems and signals whose difference an operator has called normal."""
+        return sorted({series for judge in self.judges() for series in accepted_signals(judge)})
+
+    def unattended(self) -> list[Alert]:
+        state = self._state
+        return state.announcements.unattended(state.incidents.open, state.mutes.active.keys())
 
     def drifters(self) -> dict[str, Case]:
         """Each one's oldest open incident. A member of a split is not blamed."""
@@ -146,19 +192,18 @@ class Monitor:
         return {e.subsystem: 1 if e.departure > 0 else -1 for e in leads if e.subsystem}
 
     def suspects(self) -> frozenset[str]:
-        level = _SUSPICIOUS * LEVELS[self._publisher.config.sensitivity].flag
+        level = _SUSPICIOUS * LEVELS[self.publisher.config.sensitivity].flag
         measured = self._state.relation.measurements().items()
         return frozenset(name for name, own in measured if any(m.score >= level for m in own))
 
     def peer_groups(self) -> dict[str, PeerGroup]:
         """Of each subsystem that is watched. The key is empty in a fleet of one kind."""
-        config, state = self._publisher.config, self._state
-        judges = (self.comparison.state.detectors.same_time, state.relation)
+        config, state = self.publisher.config, self._state
         names = sorted(self._subsystems.by_name.keys() - state.excluded, key=natural_order)
         moved = self.sides_of_splits()
         groups = {}
         for name, number in zip(names, config.group_numbers(names), strict=True):
-            camps = [judge.camps.get(name, Membership()) for judge in judges]
+            camps = [judge.camps.get(name, Membership()) for judge in self.judges()]
             key = (number, moved.get(name, 0), *(each.camp for each in camps))
             named = [f"in the group {config.group_of(name)}"] * bool(number)
             named += ["a camp of the split"] * (name in moved)
@@ -167,31 +212,43 @@ class Monitor:
         return groups
 
     def configure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
-        self._publisher = Publisher(self._publisher.fleet, config, self._publisher.timed)
+        self.publisher = Publisher(self.publisher.fleet, config, self.publisher.timed)
         self.comparison.configure(config, limits)
         relation = self._state.relation
         kept = (m for m in relation.models if m.signal == config.target or config.watches(m.signal))
         relation.use(list(kept), config.target)
-        self._review_after("configuration", wall_time)
+        if config.target != self._findings.target.name and not self._state.target_is_chosen:
+            self._findings = Findings(target=Target(config.target))
+        self.review(wall_time, "configuration")
 
     def forget(self, name: str, wall_time: float) -> None:
         """Drop all evidence about a subsystem that has been reset or excluded, or has left."""
         self.comparison.forget(name)
         self._state.relation.forget(name)
-        self._review_after("reset", wall_time)
+        self._state.accepted.pop(name, None)
+        others = {other: own for other, own in self._findings.subsystems.items() if other != name}
+        self._findings = replace(self._findings, subsystems=others)
+        self.review(wall_time, "reset")
         self._state.blames.by_subsystem.pop(name, None)
 
     def open_incidents(self) -> list[Incident]:
-        return [self._publisher.incident(case) for case in self._state.incidents.open]
+        return [self.publisher.incident(case) for case in self._state.incidents.open]
 
     def ranking(self) -> list[Rank]:
         state, compared = self._state, self.comparison.state
         blames = deepcopy(state.blames)
         for case in state.incidents.open:
             blames.add(case)
+        blames.accept(self.accepted())
         roles = self.comparison.roles
-        ranks = ranking(compared.ledger, compared.layout, roles, blames, self._publisher)
+        ranks = ranking(compared.ledger, compared.layout, roles, blames, self.publisher)
         return [rank for rank in ranks if rank.subsystem not in state.excluded]
+
+    def record(self, archive: Archive) -> Record:
+        comparison, excluded = self.comparison, frozenset(self._state.excluded)
+        layout, roles, accepted = comparison.state.layout, comparison.roles, self.accepted()
+        incidents = self.open_incidents()
+        return Record(archive, incidents, self.publisher, layout, roles, accepted, excluded)
 
     def _score(self, until: float, wall_time: float) -> None:
         for time in self._news_of_the_relation(until):
@@ -216,9 +273,9 @@ class Monitor:
     def _surroundings(self) -> Surroundings:
         live, comparison = self._subsystems.by_name, self.comparison
         return Surroundings(
-            config=self._publisher.config,
+            config=self.publisher.config,
             window=lambda name: live[name].window.table.rows(),
-            muted=self._state.muted,
+            muted=self._state.mutes.active,
             shared=comparison.shared_signals(),
             work=comparison.work(),
         )
@@ -238,27 +295,24 @@ class Monitor:
             self.has_news = True
             self._review([self._state.silence], attendance.time, wall_time)
 
-    def _review_after(self, cause: str, wall_time: float) -> None:
-        self.has_news = True
-        self._review(self._detectors(), self._row_time or wall_time, wall_time, cause)
-
     def _review(
         self, detectors: Iterable[Detector[Any]], time: float, said: float, cause: str = "recovery"
     ) -> None:
         """`time` is by the rows' clock, and dates the incidents. `said` dates the alerts."""
-        state, publisher = self._state, self._publisher
+        state, publisher = self._state, self.publisher
         closed = self._update(detectors, time, cause)
-        occasion = Occasion(publisher.fleet, state.cycle + 1, self._told(said), publisher.incident)
-        self.alerts += state.announcements.update(
-            state.incidents.open, closed, state.muted, occasion
+        occasion = Occasion(
+            publisher.fleet, state.cycle + 1, self._told(said), publisher.incident, self.page
         )
-        self.report = self._overlaid()
+        muted = state.mutes.active.keys() if self.announces else {None, *self._subsystems.by_name}
+        self.alerts += state.announcements.update(state.incidents.open, closed, muted, occasion)
+        self.report = self._overlaid(self._cycle_report)
 
     def _update(
         self, detectors: Iterable[Detector[Any]], time: float, cause: str = "recovery"
     ) -> list[Case]:
         """Bring the incidents up to date. Returns those that have closed."""
-        state, publisher, live = self._state, self._publisher, self._subsystems.by_name
+        state, publisher, live = self._state, self.publisher, self._subsystems.by_name
         watched = {None, *live.keys() - state.excluded}
 
         def closed_by(case: Case) -> str:
@@ -274,9 +328,11 @@ class Monitor:
         self.closed += map(publisher.incident, closed)
         return closed
 
-    def _overlaid(self) -> Report:
+    def _overlaid(self, report: Report) -> Report:
         incidents, live = self.open_incidents(), self._subsystems.by_name
-        return with_incidents(self._cycle_report, self._state, self.comparison, incidents, live)
+        return with_incidents(
+            report, self._state, self.comparison, incidents, live, self.accepted()
+        )
 
     def _told(self, time: float) -> str | None:
-        return iso_time(time) if self._publisher.timed else None
+        return iso_time(time) if self.publisher.timed else None

@@ -1,10 +1,12 @@
 """The ranking: every watched series against a typical working peer, over the whole period."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from cpsmon.analysis.data.dataset import Floats
 from cpsmon.analysis.peers.arrays import Array, Shape
 from cpsmon.engine.data.panel import Layout, Tick
 from cpsmon.engine.data.signal_roles import Roles
@@ -25,14 +27,15 @@ class Ledger:
     def empty(cls, shape: Shape) -> Self:
         return cls(np.zeros((3, *shape)))
 
-    def add(self, tick: Tick, takes_turns: bool) -> None:
-        """Where subsystems take turns, one that rests has lost nothing."""
+    def add(self, tick: Tick, takes_turns: bool) -> Floats:
+        """Returns what it added. Where subsystems take turns, one that rests has lost nothing."""
         counted = (tick.values == tick.values) & (tick.typical == tick.typical) & ~tick.spike
         if takes_turns:
             counted &= ~tick.idle[:, None]
         hours = tick.hours[:, None] * counted
-        self.sums[:2] += np.where(counted, [tick.values, tick.typical], 0) * hours
-        self.sums[2] += hours
+        entry: Floats = np.where(counted, [tick.values, tick.typical, counted], 0) * hours
+        self.sums += entry
+        return entry
 
 
 @dataclass
@@ -43,18 +46,24 @@ class Blame:
     stops: int = 0
     hours_stopped: float = 0.0
     total: float = 0.0
+    accepted: bool = False  # so the loss goes on, although its incident has closed
 
 
 @dataclass
 class Blames:
     by_subsystem: dict[str, dict[str, Blame]] = field(default_factory=dict)
 
+    def of(self, subsystem: str, signal: str) -> Blame:
+        return self.by_subsystem.setdefault(subsystem, {}).setdefault(signal, Blame())
+
+    def accept(self, series: Iterable[tuple[str, str]]) -> None:
+        for subsystem, signal in series:
+            self.of(subsystem, signal).accepted = True
+
     def add(self, case: Case) -> None:
         lead = case.lead
         for signal in case.signals if lead.subsystem else ():
-            blame = self.by_subsystem.setdefault(lead.subsystem or "", {}).setdefault(
-                signal, Blame()
-            )
+            blame = self.of(lead.subsystem or "", signal)
             sizes = (p.evidence.size for p in case.parts if p.evidence.signal == signal)
             blame.total += max((s.observed - s.expected for s in sizes if s), key=abs, default=0)
             blame.incidents += 1
@@ -81,7 +90,7 @@ def ranking(
                 continue
             stops = sum(other.stops for other in own.values()) * bool(roles.proportional[column])
             stopped = sum(other.hours_stopped for other in own.values())
-            harm = _harm(total, blame.total, stopped=stops > 0)
+            harm = abs(total) if blame.accepted else _harm(total, blame.total, stopped=stops > 0)
             harmless = bad == ("low" if total > 0 else "high")
             rank = Rank(
                 subsystem=name,

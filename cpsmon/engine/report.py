@@ -1,8 +1,8 @@
 """What cpsmon says. Field names are the public JSON; `orjson` writes these classes as they are."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, Self
 
 from cpsmon.analysis.evidence import Involvement, Measurement, Outcome, SensorFault
 
@@ -10,6 +10,7 @@ State = Literal[
     "warming_up", "ok", "suspect", "drifting", "silent", "stopped", "excluded", "unknown"
 ]
 AlertKind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped"]
+Action = Literal["ack", "accept", "mute", "exclude", "include", "reset"]
 Severity = Literal["warning", "critical"]
 Moment = str | int  # a time, or in a recording without times the position of a row
 
@@ -22,6 +23,14 @@ def iso_time(seconds: float) -> str:
     ('2026-03-01T08:00:00Z', '1970-01-01T00:00:00.250000Z')
     """
     return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
+
+
+def seconds_of(moment: Moment) -> float:
+    """
+    >>> seconds_of("2026-03-01T08:00:00Z"), seconds_of(250)
+    (1772352000.0, 250)
+    """
+    return moment if isinstance(moment, int) else datetime.fromisoformat(moment).timestamp()
 
 
 def rounded(value: float) -> float:
@@ -42,6 +51,23 @@ class Explanation:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Order:
+    """An operator's order that was carried out."""
+
+    time: str
+    action: Action
+    by: str = ""  # as the sender gave it, which proves nothing
+    via: Literal["command", "http"] = "command"
+    subsystems: tuple[str, ...] = ()
+    incident: str | None = None  # of an ack
+    signal: str | None = None  # of an acceptance
+    note: str = ""  # for a mute, its reason
+    start: str | None = None  # of a mute that was planned ahead
+    until: str | None = None  # of a mute
+    undo: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Alert:
     type: Literal["alert"] = "alert"
     fleet: str
@@ -52,7 +78,7 @@ class Alert:
     status: Literal["firing", "resolved"]
     summary: str
     explanation: Explanation | None = None
-    change: Literal["opened", "worsened", "closed"] = "opened"
+    change: Literal["opened", "worsened", "repeated", "closed"] = "opened"
     # From here on, as in its incident. A group's alert has those of its strongest member.
     incident: str | None = None
     severity: Severity = "warning"
@@ -62,6 +88,10 @@ class Alert:
     total: float | None = None
     group: str | None = None
     subsystems: tuple[str, ...] = ()  # all that it speaks of
+    observed: float | None = None
+    expected: float | None = None
+    closed_by: str | None = None  # only "recovery" is an all-clear
+    link: str | None = None  # to the incident's page
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,11 +117,23 @@ class Incident:
     acknowledged: bool = False
     notes: tuple[str, ...] = ()
     closed_by: str | None = None
+    # These two are nested, so tables leave them out.
+    orders: tuple[Order, ...] = ()
+    explanation: Explanation | None = None
 
     @property
     def number(self) -> int:
         """Its place among its fleet's incidents."""
         return int(self.id.rpartition("-")[2])
+
+    def with_orders(self, *orders: Order) -> Self:
+        notes = (order.note for order in orders if order.note)
+        return replace(self, orders=(*self.orders, *orders), notes=(*self.notes, *notes))
+
+
+def table_columns(kind: type) -> list[str]:
+    """Of incidents or of the ranking."""
+    return [each.name for each in fields(kind) if each.name not in ("orders", "explanation")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +165,10 @@ class SubsystemReport:
     sensors: dict[str, SensorFault] = field(default_factory=dict)
     clock_offset: float | None = None  # seconds by which its rows are dated ahead of its peers'
     muted_until: str | None = None
+    mute_reason: str | None = None
+    next_mute: tuple[str, str] | None = None  # the start and end of one that is planned
+    accepted: tuple[str, ...] = ()  # signals whose difference an operator has called normal
+    reset_at: str | None = None
     excluded: bool = False
     incidents: tuple[Incident, ...] = ()  # the open ones
     tolerated: tuple[str, ...] = ()  # departures that the configuration calls harmless

@@ -82,6 +82,7 @@ def with_incidents(
     comparison: Comparison,
     incidents: Sequence[Incident],
     live: Mapping[str, Subsystem],
+    accepted: Sequence[tuple[str, str]],
 ) -> Report:
     """Incidents open and close between cycles, and the report follows at once."""
     own: dict[str, list[Incident]] = {}
@@ -109,13 +110,18 @@ def with_incidents(
         faults = {} if excluded else sensors.of(name)
         if name in silence.without_target and report.target.name and not excluded:
             faults[report.target.name] = "vanished"
+        mute, planned = state.mutes.active.get(name), state.mutes.next_of(name)
         return replace(
             part,
             state=next((each for each, true in holds.items() if true), part.state),
             sensors=faults,
             explanation=next((each.explanation for each in explained), None),
             incidents=tuple(mine),
-            muted_until=iso_time(state.muted[name]) if name in state.muted else None,
+            muted_until=iso_time(mute.until) if mute else None,
+            mute_reason=mute.reason or None if mute else None,
+            next_mute=(iso_time(planned.start), iso_time(planned.until)) if planned else None,
+            accepted=tuple(signal for owner, signal in accepted if owner == name),
+            reset_at=iso_time(state.resets[name]) if name in state.resets else None,
             excluded=excluded,
         )
 
@@ -198,7 +204,7 @@ def _waiting(
         return "a verdict needs a few dozen ticks in which three subsystems send and work"
     if findings.obstacle:
         return findings.obstacle
-    ready = len(findings.subsystems.keys() - state.muted)
+    ready = len(findings.subsystems.keys() - state.mutes.active.keys())
     if ready < FEWEST_SUBSYSTEMS:
         rows = max(presence.warm_rows for presence in present.values())
         return (

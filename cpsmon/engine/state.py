@@ -7,10 +7,12 @@ The detectors of ticks keep theirs apart, in `ComparisonState`, since it is far 
 from dataclasses import dataclass, field
 
 from cpsmon.engine.cycle.former_rows import FormerRows
+from cpsmon.engine.detectors.acceptance import Former
 from cpsmon.engine.detectors.relation import Relation
 from cpsmon.engine.detectors.silence import Silence
 from cpsmon.engine.incidents.announcements import Announcements
 from cpsmon.engine.incidents.incidents import Incidents
+from cpsmon.engine.incidents.mutes import Mutes
 from cpsmon.engine.predictions.predictor import Tally
 from cpsmon.engine.ranking import Blames
 
@@ -29,5 +31,8 @@ class FleetState:
     incidents: Incidents = field(default_factory=Incidents)
     announcements: Announcements = field(default_factory=Announcements)
     blames: Blames = field(default_factory=Blames)  # of the closed incidents
-    muted: dict[str, float] = field(default_factory=dict)  # until when, by the wall clock
+    mutes: Mutes = field(default_factory=Mutes)
+    # By subsystem, for each acceptance that can be undone, what it overwrote in each judge.
+    accepted: dict[str, list[list[Former]]] = field(default_factory=dict)
+    resets: dict[str, float] = field(default_factory=dict)  # when each was last reset
     excluded: list[str] = field(default_factory=list)

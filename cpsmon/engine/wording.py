@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cpsmon.analysis.evidence import Cause, Measurement, SensorFault
 from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
-from cpsmon.engine.report import AlertKind, Explanation, Incident, Moment, Target
+from cpsmon.engine.report import Alert, AlertKind, Explanation, Incident, Moment, Order, Target
 
 _MOST_NAMES = 12
 
@@ -18,11 +18,23 @@ _RECOVERED: dict[AlertKind, str] = {
     "split": "the fleet is no longer split",
     "no_data": "rows are arriving again",
 }
-_CLOSED_BY = {
-    "exclude": "is no longer watched",
-    "forgotten": "is no longer watched",
-    "reset": "is judged anew, after a reset",
-    "configuration": "is judged anew, since the configuration has changed",
+# How an incident closed, if not by a recovery.
+CLOSED_BY = {
+    "accept": "its difference was accepted as normal",
+    "exclude": "it was excluded, and is no longer watched",
+    "forgotten": "it has sent nothing for so long that it is no longer watched",
+    "reset": "it was reset, and is judged anew",
+    "configuration": "the configuration has changed, so it is judged anew",
+    "unjudged": "the signal can no longer be judged in the same way",
+    "backfill": "the recording ended",
+}
+_ORDERED = {  # done, and undone
+    "ack": ("acknowledged", "acknowledgement withdrawn"),
+    "accept": ("accepted", "acceptance withdrawn"),
+    "mute": ("muted",),
+    "exclude": ("excluded",),
+    "include": ("included again",),
+    "reset": ("reset",),
 }
 _TOGETHER: dict[AlertKind, str] = {
     "drift": "drift together",
@@ -32,13 +44,35 @@ _TOGETHER: dict[AlertKind, str] = {
 }
 
 
-def resolved(subsystems: Sequence[str], last: Incident) -> str:
+def status(alert: Alert) -> str:
+    """The first word of a notification. Only a recovery is RESOLVED."""
+    if alert.status == "resolved":
+        return "RESOLVED" if alert.closed_by in (None, "recovery") else "CLOSED"
+    return "STILL FIRING" if alert.change == "repeated" else "FIRING"
+
+
+def order(given: Order) -> str:
+    """
+    >>> order(Order(time="", action="accept", by="kim", signal="flow", note="worn impeller"))
+    'flow accepted by kim: worn impeller'
+    """
+    done = _ORDERED[given.action][given.undo]
+    if given.signal:
+        done = f"{given.signal} {done}"
+    if given.until:
+        done += f" from {moment(given.start)}" if given.start else ""
+        done += f" until {moment(given.until)}"
+    return done + f" by {given.by}" * bool(given.by) + f": {given.note}" * bool(given.note)
+
+
+def resolved(subsystems: Sequence[str], last: Incident, closed_by: str) -> str:
     """Only a recovery is called one."""
     if len(subsystems) > 1:
-        return f"the last of the incidents of {listing(subsystems)} has closed"
-    if last.closed_by in _CLOSED_BY:
+        how = "all" if closed_by == "recovery" else "not all"
+        return f"the incidents of {listing(subsystems)} have closed, and {how} have recovered"
+    if closed_by != "recovery":
         about = f"subsystem {subsystems[0]}" if subsystems else "the fleet"
-        return f"{about} {_CLOSED_BY[last.closed_by]}"
+        return f"the incident of {about} is closed with no recovery: {CLOSED_BY[closed_by]}"
     # The subsystem may have another incident, of other signals.
     signals = f" in {listing(last.signals, 5)}" * (last.kind == "drift")
     return _RECOVERED[last.kind].format(*subsystems) + signals

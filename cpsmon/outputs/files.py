@@ -2,13 +2,13 @@
 
 import csv
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from cpsmon.analysis.data.values import reading
+from cpsmon.engine.report import table_columns
 
 TABLE_ENDINGS = (".csv", ".json")
 
@@ -20,7 +20,7 @@ def write_table(path: Path, records: Sequence[Any], kind: type) -> None:
     if path.suffix.lower() == ".json":
         path.write_bytes(orjson.dumps(records, option=orjson.OPT_INDENT_2) + b"\n")
         return
-    names = [field.name for field in fields(kind)]
+    names = table_columns(kind)
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         table.writerow(names)

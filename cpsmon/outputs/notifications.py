@@ -5,19 +5,21 @@ Invariant: a failure is told in words of our own, since those of the libraries q
 
 import hashlib
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from math import inf
 
 import orjson
 import requests
 
 from cpsmon import __version__
 from cpsmon.config.notifications import ReceiverConfig, apprise_service
+from cpsmon.engine import wording
 from cpsmon.engine.report import Alert
 
 _TIMEOUT = 10.0  # seconds to connect, and as many for the answer
 _REFUSALS = (400, 413, 415, 422)  # these concern the alert; other statuses, the receiver
+_TONES = {"RESOLVED": "success", "CLOSED": "info"}
 _CAUSES = {
     requests.exceptions.SSLError: "the TLS handshake failed; is its certificate trusted?",
     requests.Timeout: f"no answer within {_TIMEOUT:g} s",
@@ -36,12 +38,23 @@ class Undelivered(Exception):
 class Receiver:
     name: str  # for logs and metrics: its kind and its place in the list
     key: str  # for the store: the same for as long as the URL is
-    _deliver: Callable[[Alert], None] = field(repr=False)
+    _entries: list[ReceiverConfig] = field(repr=False)  # of the configuration, with one URL
+
+    def wants(self, alert: Alert) -> bool:
+        return bool(self._entries_for(alert))
+
+    def repeats_after(self, alert: Alert) -> float:
+        """In seconds."""
+        return min((entry.repeat or inf for entry in self._entries_for(alert)), default=inf)
+
+    def _entries_for(self, alert: Alert) -> list[ReceiverConfig]:
+        return [e for e in self._entries if e.wants(alert.fleet, alert.kind, alert.severity)]
 
     def send(self, alert: Alert) -> None:
         """Raises Undelivered, and nothing else."""
         try:
-            self._deliver(alert)
+            entry = (self._entries_for(alert) or self._entries)[0]
+            (_post if entry.is_webhook else _apprise)(entry, alert)
         except Undelivered:
             raise
         except Exception as error:
@@ -50,25 +63,30 @@ class Receiver:
 
 
 def receivers(configs: Iterable[ReceiverConfig]) -> list[Receiver]:
-    """A URL that is listed twice is one receiver."""
-    found: dict[str, Receiver] = {}
+    """A URL that is listed twice is one receiver, which gets what either entry wants."""
+    found: dict[str, tuple[str, list[ReceiverConfig]]] = {}
     for place, config in enumerate(configs, 1):
         kind = "webhook" if config.is_webhook else config.url.partition(":")[0].lower()
         key = hashlib.sha256(f"{kind} {config.url}".encode()).hexdigest()[:16]
-        deliver = partial(_post if config.is_webhook else _apprise, config.url)
-        found.setdefault(key, Receiver(f"{kind}-{place}", key, deliver))
-    return list(found.values())
+        found.setdefault(key, (f"{kind}-{place}", []))[1].append(config)
+    return [Receiver(name, key, entries) for key, (name, entries) in found.items()]
 
 
 def title_and_body(alert: Alert) -> tuple[str, str]:
     subject = "" if alert.subsystem is None else f", subsystem {alert.subsystem}"
-    title = f"{alert.status.upper()} {alert.kind}: fleet {alert.fleet}{subject}"
+    title = f"{wording.status(alert)} {alert.kind}: fleet {alert.fleet}{subject}"
     lines = [alert.summary]
     if alert.explanation and alert.status == "firing":
         lines += ["", *alert.explanation.lines()]
+    lines.append("")
+    if alert.incident:
+        since = "" if alert.began is None else f", began {wording.moment(alert.began)}"
+        lines.append(f"Incident {alert.incident}, {alert.severity}{since}.")
     if alert.time:  # a notification that was retried comes late
-        lines += ["", f"At {alert.time[:19]}Z."]
-    return _inert(title), "\n".join(map(_inert, lines))
+        lines.append(f"At {alert.time[:19]}Z.")
+    if alert.link:
+        lines.append(alert.link)
+    return _inert(title), "\n".join(map(_inert, lines)).rstrip()
 
 
 def _inert(line: str) -> str:
@@ -78,12 +96,12 @@ def _inert(line: str) -> str:
     return one_line.replace("@", "@\N{ZERO WIDTH SPACE}")
 
 
-def _post(url: str, alert: Alert) -> None:
+def _post(entry: ReceiverConfig, alert: Alert) -> None:
     headers = {"Content-Type": "application/json", "User-Agent": f"cpsmon/{__version__}"}
     with requests.post(
-        url,
+        entry.url,
         orjson.dumps(alert),
-        headers=headers,
+        headers=headers | entry.extra_headers,
         timeout=_TIMEOUT,
         allow_redirects=False,  # most would turn it into a GET, which succeeds without the alert
         stream=True,  # the answer's body is never read
@@ -92,14 +110,14 @@ def _post(url: str, alert: Alert) -> None:
             raise Undelivered(f"it answered with status {status}", status in _REFUSALS)
 
 
-def _apprise(url: str, alert: Alert) -> None:
-    title, body = title_and_body(alert)
+def _apprise(entry: ReceiverConfig, alert: Alert) -> None:
+    url, (title, body) = entry.url, title_and_body(alert)
     # Not through `Apprise.notify`, whose pool of threads would hold up the daemon's exit.
     delivered = apprise_service(url).notify(
         title=title,
         body=body,
         body_format="text",
-        notify_type="warning" if alert.status == "firing" else "success",
+        notify_type=_TONES.get(wording.status(alert), "warning"),
         overflow=None if "overflow=" in url else "truncate",
     )
     if not delivered:

@@ -7,8 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
+from cpsmon.engine import wording
 from cpsmon.engine.report import Alert, Explanation, Incident, Rank, Report, SubsystemReport
-from cpsmon.engine.wording import duration, group_summary, listing
+from cpsmon.engine.wording import duration, group_summary, listing, status
 
 _STYLES = {
     "ok": "green",
@@ -34,8 +35,9 @@ def console() -> Console:
 def alert_lines(alert: Alert) -> RenderableType:
     firing = alert.status == "firing"
     when = f"cycle {alert.cycle}" + (f", {alert.time[:19]}Z" if alert.time else "")
+    word = "ALERT" if firing else status(alert)
     head = Text.assemble(
-        (f"{'ALERT' if firing else 'RESOLVED'} {alert.kind}", "bold red" if firing else "green"),
+        (f"{word} {alert.kind}", {"ALERT": "bold red", "RESOLVED": "green"}.get(word, "")),
         plain(f" ({when}) {alert.summary}"),
     )
     return Group(head, *explanation_lines(alert.explanation if firing else None))
@@ -108,6 +110,29 @@ def _incident_line(group: list[Incident]) -> Text:
     return Text.assemble((f"{status:<17}", style), plain(told))
 
 
+def incident_list(incidents: Sequence[Incident]) -> RenderableType:
+    lines = []
+    for incident in incidents:
+        facts = [incident.severity, f"fired {wording.moment(incident.fired)}"]
+        if incident.resolved is None:
+            facts = ["open", *facts, *["acknowledged"] * incident.acknowledged]
+        else:
+            how = (
+                "recovered"
+                if incident.closed_by == "recovery"
+                else f"closed ({incident.closed_by})"
+            )
+            facts.append(f"{how} {wording.moment(incident.resolved)}")
+        style = "" if incident.resolved else "red" if incident.severity == "critical" else "yellow"
+        lines.append(Text.assemble(plain(incident.id, "bold"), "  ", (", ".join(facts), style)))
+        lines.append(plain(f"    {incident.summary}"))
+        lines += (
+            plain(f"    {wording.moment(order.time)}: {wording.order(order)}", "dim")
+            for order in incident.orders
+        )
+    return Group(*lines) if lines else Text("No incidents.")
+
+
 def ranking_table(ranking: Sequence[Rank]) -> Table:
     table = Table("subsystem", "signal", box=None, pad_edge=False, header_style="bold")
     for heading in ("observed", "expected", "relative", "total", "hours stopped", "incidents"):
@@ -136,7 +161,14 @@ def notes(part: SubsystemReport) -> list[str]:
         side = "ahead" if part.clock_offset > 0 else "behind"
         found.append(f"its rows are dated {duration(abs(part.clock_offset))} {side}")
     if part.muted_until:
-        found.append(f"muted until {part.muted_until[:19]}Z")
+        reason = f" ({part.mute_reason})" if part.mute_reason else ""
+        found.append(f"muted until {part.muted_until[:19]}Z{reason}")
+    if part.next_mute:
+        found.append("to be muted from {:.19}Z to {:.19}Z".format(*part.next_mute))
+    if part.accepted:
+        found.append(f"difference accepted in {listing(part.accepted)}")
+    if part.reset_at:
+        found.append(f"reset at {part.reset_at[:19]}Z")
     return [*found, "excluded"] if part.excluded else found
 
 

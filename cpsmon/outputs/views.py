@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Alert, Incident, Rank, Report, State
+from cpsmon.engine.report import Alert, Rank, Report, State
 
 HISTORY = 120  # cycles
 
@@ -63,13 +64,16 @@ class Health:
 
 
 class Watched(Protocol):
+    def names(self) -> list[str]: ...
+
+    def view(self, fleet: str) -> FleetView: ...
+
     def views(self) -> dict[str, FleetView]: ...
 
     def alerts(self) -> list[Alert]:
         """The alert history of all fleets, oldest first."""
 
-    def incidents(self, fleet: str) -> list[Incident]:
-        """Open and closed, oldest first."""
+    def record(self, fleet: str) -> Record: ...
 
     def ranking(self, fleet: str) -> list[Rank]: ...
 

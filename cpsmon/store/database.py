@@ -4,7 +4,10 @@ Invariant: a file that is damaged, foreign or from a newer version is never writ
 """
 
 import fcntl
+import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -35,16 +38,38 @@ _MIGRATIONS = [
     """,
     """
     CREATE TABLE incidents (  -- the closed ones; those that are open are in their fleet's state
-        id INTEGER PRIMARY KEY, fleet TEXT NOT NULL, incident BLOB NOT NULL
+        fleet TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        resolved REAL NOT NULL,
+        incident BLOB NOT NULL,
+        UNIQUE (fleet, number)
     );
-    INSERT INTO state SELECT scope, 'ticks', upgraded_sensor_faults(value) FROM state
-        WHERE scope LIKE 'fleet/%' AND key = 'memory';
-    UPDATE state SET value = upgraded_fleet_state(value)
-        WHERE scope LIKE 'fleet/%' AND key = 'memory';
+    CREATE INDEX incidents_by_time ON incidents (fleet, resolved);
+    CREATE TABLE orders (fleet TEXT NOT NULL, time REAL NOT NULL, given BLOB NOT NULL);
+    CREATE TABLE frames (
+        fleet TEXT NOT NULL,
+        level INTEGER NOT NULL,
+        time REAL NOT NULL,
+        last REAL NOT NULL,
+        end REAL NOT NULL,
+        layout BLOB NOT NULL,  -- JSON: the names of the subsystems, and those of the signals
+        cells BLOB NOT NULL,   -- 32-bit floats, as `archive` lays them out
+        UNIQUE (fleet, level, time)
+    );
+    CREATE INDEX frames_by_time ON frames (fleet, end, level, time, last);
     """,
 ]
+# What a migration does to the contents, after its tables are made.
+_UPGRADES = {1: format_1.upgrade}
 FORMAT = len(_MIGRATIONS)
-_JSON_COLUMNS = {"rows": "fields", "state": "value", "alerts": "alert"}
+_JSON_COLUMNS = [  # that each migration adds
+    {"rows": "fields", "state": "value", "alerts": "alert"},
+    {"incidents": "incident", "orders": "given"},
+]
+
+
+class InUse(ServiceError):
+    pass
 
 
 def lock_directory(directory: Path) -> IO[bytes]:
@@ -58,17 +83,26 @@ def lock_directory(directory: Path) -> IO[bytes]:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         lock.close()
-        raise ServiceError(
-            f"another cpsmon daemon is already using {directory}; give each its own state_dir"
+        raise InUse(
+            f"another cpsmon daemon, or a backfill, is already using {directory}; "
+            "give each daemon its own state_dir"
         ) from None
     return lock
+
+
+def _hand_to_the_owner(directory: Path) -> None:
+    """Files that root makes, as in a backfill, must stay open to the daemon's own user."""
+    if os.geteuid() == 0 and (owner := directory.stat()).st_uid:
+        for name in ("lock", FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm"):
+            with suppress(OSError):
+                os.lchown(directory / name, owner.st_uid, owner.st_gid)
 
 
 def open_for_reading(directory: Path) -> sqlite3.Connection:
     """Safe beside a running daemon."""
     path = directory / FILE_NAME
     try:
-        connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+        connection = sqlite3.connect(_read_only(path), uri=True)
         _check(connection, path)
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a table or a column is missing
@@ -91,16 +125,59 @@ def open_for_writing(directory: Path) -> sqlite3.Connection:
             "PRAGMA journal_size_limit = 16777216; PRAGMA busy_timeout = 1000;"
             "PRAGMA secure_delete = OFF;"  # some builds would write zeros over each evicted row
         )
-        for upgrade in (format_1.upgraded_fleet_state, format_1.upgraded_sensor_faults):
-            connection.create_function(upgrade.__name__, 1, upgrade)
-        for version in range(_pragma(connection, "user_version"), FORMAT):
-            connection.executescript(
-                f"BEGIN; {_MIGRATIONS[version]} PRAGMA application_id = {_APPLICATION_ID};"
-                f"PRAGMA user_version = {version + 1}; COMMIT;"
-            )
+        _migrate(connection, path)
     except sqlite3.Error as error:
         raise _unusable(path, error) from None
+    _hand_to_the_owner(directory)
     return connection
+
+
+def open_a_view(directory: Path) -> sqlite3.Connection:
+    """The store as it is now, in the present format. The file is not changed."""
+    connection = open_for_reading(directory)
+    if _pragma(connection, "user_version") == FORMAT:
+        connection.execute("BEGIN")
+        return connection
+    with closing(connection):
+        connection.backup(copy := open_scratch(migrated=False))
+    _migrate(copy, directory / FILE_NAME)
+    return copy
+
+
+def open_scratch(migrated: bool = True) -> sqlite3.Connection:
+    """A store in a temporary file, which is gone once it is closed."""
+    connection = sqlite3.connect("", isolation_level=None)
+    if migrated:
+        _migrate(connection, Path())
+    return connection
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection of its own to a store that is open, which sees one state throughout."""
+    with closing(sqlite3.connect(_read_only(path), uri=True)) as connection:
+        connection.execute("BEGIN")
+        yield connection
+
+
+def _read_only(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro"
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Each step is one transaction, so one that is interrupted leaves the format before it."""
+    for version in range(_pragma(connection, "user_version"), FORMAT):
+        try:
+            connection.executescript(f"BEGIN; {_MIGRATIONS[version]}")
+            if version in _UPGRADES:
+                _UPGRADES[version](connection)
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {version + 1}")
+            connection.execute("COMMIT")
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise damaged(path, f"it cannot be migrated: {error!r}") from None
+        finally:
+            connection.rollback()
 
 
 def _check(connection: sqlite3.Connection, path: Path) -> None:
@@ -115,7 +192,7 @@ def _check(connection: sqlite3.Connection, path: Path) -> None:
     if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
         raise damaged(path, " ".join(verdict.split()))
     # SQLite checks its own structure, but not what is kept in it.
-    for table, column in _JSON_COLUMNS.items() if version else ():
+    for table, column in (pair for added in _JSON_COLUMNS[:version] for pair in added.items()):
         query = f"SELECT 1 FROM {table} WHERE NOT json_valid(CAST({column} AS TEXT))"
         if connection.execute(query).fetchone():
             raise damaged(path, f"an entry of its table {table} is unreadable")

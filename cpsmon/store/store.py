@@ -1,4 +1,4 @@
-"""What the daemon keeps: windows, small pieces of state, incidents, alerts and receipts.
+"""What the daemon keeps: windows, small pieces of state, the past, alerts and receipts.
 
 Invariant: changes gather in memory and reach the disk together or not at all. After a failed
 commit they are all still pending, and the next commit tries them again.
@@ -7,8 +7,9 @@ commit they are all still pending, and the next commit tries them again.
 import sqlite3
 import struct
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -16,14 +17,21 @@ import orjson
 from pydantic import TypeAdapter
 
 from cpsmon.engine.data.subsystems import Journal, StoredRow
+from cpsmon.engine.history.frames import Frame
 from cpsmon.engine.report import Alert, Incident
-from cpsmon.store.database import FILE_NAME, damaged, lock_directory, open_for_writing
+from cpsmon.store.archive import Additions, StoredArchive
+from cpsmon.store.database import (
+    FILE_NAME,
+    damaged,
+    lock_directory,
+    open_a_view,
+    open_for_writing,
+    reading,
+)
 
 MOST_ALERTS = 10_000
-MOST_INCIDENTS = 100_000  # closed ones
 
 _ROWS_A_STATEMENT = 100
-_INCIDENT = TypeAdapter(Incident)
 
 
 def stored_rows(connection: sqlite3.Connection, fleet: str) -> Iterator[StoredRow]:
@@ -36,14 +44,16 @@ def stored_fleets(connection: sqlite3.Connection) -> list[str]:
 
 
 class Store:
-    def __init__(self, directory: Path) -> None:
-        self._path = directory / FILE_NAME
+    def __init__(self, directory: Path, writable: bool = True) -> None:
+        """One that is not `writable` needs no lock, is for one thread, and is never committed."""
+        self._path, self._writable = directory / FILE_NAME, writable
         with ExitStack() as stack:
-            self._lock = stack.enter_context(lock_directory(directory))
-            self._db = open_for_writing(directory)
-            stack.pop_all()
+            if writable:
+                stack.enter_context(lock_directory(directory))
+            self._db = (open_for_writing if writable else open_a_view)(directory)
+            self._lock = stack.pop_all()
         self._new_alerts: list[tuple[int, bytes]] = []
-        self._new_incidents: list[tuple[str, bytes]] = []
+        self._additions: dict[str, Additions] = {}
         self._state: dict[tuple[str, str], bytes | None] = {}
         with self.loading():
             (last_id,) = self._db.execute("SELECT max(id) FROM rows").fetchone()
@@ -70,6 +80,11 @@ class Store:
     def rows(self, fleet: str) -> Iterator[StoredRow]:
         return stored_rows(self._db, fleet)
 
+    def newest_times(self, fleet: str) -> dict[str, float]:
+        """Of each subsystem's rows."""
+        query = "SELECT subsystem, max(time) FROM rows WHERE fleet = ? GROUP BY subsystem"
+        return dict(self._db.execute(query, (fleet,)))
+
     def latest_arrival(self) -> float:
         last = self._db.execute("SELECT arrival FROM rows ORDER BY id DESC LIMIT 1").fetchone()
         return float(last[0]) if last else 0.0
@@ -91,14 +106,19 @@ class Store:
         self.alerts.append((self.alerts[-1][0] + 1 if self.alerts else 1, alert))
         self._new_alerts.append((self.alerts[-1][0], orjson.dumps(alert)))
 
-    def add_incident(self, incident: Incident) -> None:
-        self._new_incidents.append((incident.fleet, orjson.dumps(incident)))
+    def additions(self, fleet: str) -> Additions:
+        """To be filled for the next commit."""
+        return self._additions.setdefault(fleet, Additions())
 
-    def incidents(self, fleet: str) -> list[Incident]:
-        """The closed ones."""
-        stored = self._db.execute("SELECT fleet, incident FROM incidents WHERE fleet = ?", (fleet,))
-        found = chain(stored, self._new_incidents)
-        return [_INCIDENT.validate_json(incident) for name, incident in found if name == fleet]
+    def archive(
+        self, fleet: str, frames: Iterable[Frame] = (), incidents: Iterable[Incident] = ()
+    ) -> StoredArchive:
+        """With what is not committed yet, and with `frames` and `incidents`, which are newer."""
+        new = self._additions.get(fleet, Additions())
+        unstored = Additions([*new.frames, *frames], [*new.incidents, *incidents], [*new.orders])
+        if self._writable:
+            return StoredArchive(partial(reading, self._path), fleet, unstored)
+        return StoredArchive(lambda: nullcontext(self._db), fleet, unstored)
 
     def alerts_after(self, alert_id: int) -> list[tuple[int, Alert]]:
         """Only committed ones: after a crash, any other would fire again."""
@@ -115,7 +135,8 @@ class Store:
     def commit(self, receipts: bytes = b"", replace_receipts: bool = False) -> None:
         """Raises sqlite3.Error if the disk does not take the changes."""
         journal, db = self.journal, self._db
-        if not (journal.added or journal.evicted or self._state or self._new_alerts or receipts):
+        changes = journal.added, journal.evicted, self._state, self._new_alerts, self._additions
+        if not (any(changes) or receipts):
             return
         try:
             db.execute("BEGIN IMMEDIATE")
@@ -131,11 +152,8 @@ class Store:
             if self._new_alerts:
                 db.executemany("INSERT INTO alerts VALUES (?, ?)", self._new_alerts)
                 db.execute("DELETE FROM alerts WHERE id < ?", (self.alerts[0][0],))
-            if self._new_incidents:
-                insert = "INSERT INTO incidents (fleet, incident) VALUES (?, ?)"
-                db.executemany(insert, self._new_incidents)
-                oldest = "SELECT max(id) - ? FROM incidents"
-                db.execute(f"DELETE FROM incidents WHERE id <= ({oldest})", (MOST_INCIDENTS,))
+            for fleet, additions in self._additions.items():
+                additions.write(db, fleet)
             if replace_receipts:
                 db.execute("DELETE FROM receipts")
             if receipts:
@@ -147,7 +165,7 @@ class Store:
         journal.clear()
         self._state.clear()
         self._new_alerts.clear()
-        self._new_incidents.clear()
+        self._additions.clear()
 
     def _insert_rows(self) -> None:
         """Many rows a statement, which costs a third less than one each."""

@@ -25,7 +25,7 @@ class Hook:
     """`answer` maps a request's JSON to a status. If that is None, the request is left hanging."""
 
     def __init__(self, answer=lambda _body: 200):
-        self.answer, self.asked, self.taken = answer, [], []
+        self.answer, self.asked, self.taken, self.headers = answer, [], [], []
         self._closing = threading.Event()
         hook = self
 
@@ -33,6 +33,7 @@ class Hook:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 status = hook.answer(body)
+                hook.headers.append(self.headers)
                 hook.asked.append(body)
                 if status is None:
                     hook._closing.wait()

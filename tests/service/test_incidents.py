@@ -1,71 +1,13 @@
 """The detectors of ticks inside the daemon: arrival, restarts, orders and reloads."""
 
-from dataclasses import replace
+import time
 
 import numpy as np
 import pytest
 
-from cpsmon.config.root import Config
-from cpsmon.daemon import checkpoints
-from tests.support.core import HandFed, message
+from cpsmon.store import checkpoints
 from tests.support.tables import Signals, Watched
-
-TICKS = 420
-
-
-def config(folder, **settings):
-    fleet = {"topic": "cps/{subsystem}/telemetry", "time": "t", "silent_after": "1d"} | settings
-    return Config(state_dir=folder, fleets={"grid": fleet})
-
-
-@pytest.fixture(scope="module")
-def table():
-    """u2 runs hot from tick 200, and u4 stops from 300 to 330."""
-    s = Signals(TICKS)
-    flow, temp = s.flow(), s.temperature()
-    temp[200:, 2] += 4
-    flow[300:330, 4] = 0
-    return s.table(flow=flow, temp=temp)
-
-
-class Wire:
-    """Hands the core messages on a clock of its own, and commits as the MQTT thread would."""
-
-    def __init__(self, settings):
-        self.now = 2e9
-        self._open(settings)
-
-    def _open(self, settings):
-        self.core = HandFed(settings)
-        self.core.store._db.execute("PRAGMA synchronous = OFF")
-        self.core.clock.now = lambda: self.now
-
-    def send(self, rows, batch_by="timestamp", seconds=1.0):
-        rows = rows.assign(t=rows.timestamp.map(lambda time: time.timestamp()))
-        for _, part in rows.groupby(batch_by):
-            own = part.drop(columns="timestamp").set_index("unit").groupby(level=0)
-            self.wait(seconds, [message(name, each.to_dict("records")) for name, each in own])
-        return self
-
-    def wait(self, seconds, messages=()):
-        self.now += seconds
-        with self.core.changing():
-            self.core.take(list(messages))
-
-    def crash(self):
-        """Nothing more is written, as after a kill."""
-        self.core.store.close()
-        self._open(self.core.config)
-
-    def settled(self):
-        for _ in range(4):
-            self.wait(4000)
-        self.core.cycle()  # which brings the open incidents' figures up to date
-        return [replace(i, fleet="f", id=f"f-{i.number}") for i in self.core.incidents("grid")]
-
-
-def ticks(table, start, stop=TICKS):
-    return table[6 * start : 6 * stop]
+from tests.support.wire import TICKS, Wire, config, ticks
 
 
 def test_kills_change_no_incident_and_repeat_no_alert(tmp_path, table, monkeypatch):
@@ -145,12 +87,12 @@ def test_only_a_recovery_is_called_one(tmp_path, table, cause):
 
 
 def test_a_muted_subsystems_incident_is_announced_when_the_mute_ends(tmp_path, table):
-    wire = Wire(config(tmp_path))
-    wire.core.fleet.state.muted["u2"] = 1e12
-    core = wire.send(ticks(table, 0, 260)).core
+    wire = Wire(config(tmp_path)).send(ticks(table, 0, 10))
+    wire.core.order("mute", "u2", **{"for": "1h"})
+    core = wire.send(ticks(table, 10, 260)).core
     assert (len(core.incidents("grid")), core.alerts()) == (1, [])
-    core.fleet.state.muted.clear()
-    core.cycle()
+    with core.changing():
+        core.fleet.advance(wire.now, time.time() + 3601)
     assert [alert.subsystem for alert in core.alerts()] == ["u2"]
 
 

@@ -4,7 +4,9 @@ import json
 
 from paho.mqtt.client import MQTTMessage
 
+from cpsmon.config.orders import OrderRequest
 from cpsmon.config.root import Config
+from cpsmon.daemon.control import Control
 from cpsmon.daemon.core import Core
 from cpsmon.engine.cycle.analysis import analyse
 from tests.support.daemon import GRID
@@ -24,6 +26,13 @@ class HandFed(Core):
     @property
     def fleet(self):
         return self.watches["grid"].fleet
+
+    def incidents(self, fleet="grid"):
+        return self.record(fleet).incidents()
+
+    def order(self, action, *subsystems, **keys):
+        request = OrderRequest.model_validate({"action": action, "subsystems": subsystems} | keys)
+        return Control(self, lambda: None).obey(request, "command")
 
     def send(self, *arguments, **options):
         with self.changing():

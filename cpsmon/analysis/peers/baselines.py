@@ -96,10 +96,10 @@ class Baselines:
         differences = (self.observed - self.reference) / noise
         return median(np.sqrt(mean((differences - mean(differences)) ** 2))) + _LEAST_SCATTER
 
-    def fit(self, frozen: Bools, scales: Scales, noise: Floats, alike: bool) -> None:
+    def fit(self, frozen: Bools, scales: Scales, noise: Floats, alike: Bools) -> None:
         """Robust least squares. `noise` is relative, with one value for each tick of the sample.
 
-        Subsystems that ought to be `alike` get no baseline of their own unless it is beyond chance.
+        Series that ought to be `alike` get no baseline of their own unless it is beyond chance.
         """
         fixed_gain = scales.fixed_gain
         kept = (self.tick == self.tick).sum(axis=0)
@@ -129,10 +129,11 @@ class Baselines:
             slope = np.nan_to_num(slope * belief)
             slope = np.where(fixed_gain, 0, slope.clip(_GAINS[0] - 1, _GAINS[1] - 1))
             level = middle - slope * mean_x
-        if alike:
+        if np.any(alike):
             error = self.scatter(noise) / np.sqrt((difference == difference).sum(axis=0))
             level = np.where(scales.counted, mean(difference), level)
             belief_in_level = 1 / (1 + (_GAIN_NEEDS * error * median(noise) / level) ** 4)
+            belief_in_level = np.where(alike, belief_in_level, 1)
             level, slope = level * belief_in_level, slope * belief_in_level
         fitted = (kept >= FEWEST_TICKS) & ~frozen & np.isfinite(level)
         np.copyto(self.offset, level - slope * centre, where=fitted)

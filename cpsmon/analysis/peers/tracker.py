@@ -23,7 +23,7 @@ CAMP = 0.4  # of the fleet; so many that have moved together are no minority of 
 _CLIPPED_AT = 3.0  # times the shortest scale's limit; the most that one tick adds to a long block
 _FEWEST_TOGETHER = 3
 _WITH_THE_OTHERS = 0.6  # of the flagging score; enough for a series that departs along with others
-_CALM_TO_END = 4  # ticks, after which the end is estimated
+CALM_TO_END = 4  # ticks, after which the end is estimated
 _TIMES_THE_LONGEST_PAUSE = 2
 
 
@@ -177,7 +177,7 @@ class Tracker:
         episodes.ended[returned] = np.nan
         over = flagged & (episodes.calm >= needed)
         turned = flagged & self._has_reversed()
-        paused = turned | (flagged & read & (episodes.calm == _CALM_TO_END))
+        paused = turned | (flagged & read & (episodes.calm == CALM_TO_END))
         for row, column in np.argwhere(paused).tolist():
             self._estimate_the_end((row, column))
         flagged &= ~(over | turned)

@@ -59,7 +59,7 @@ def lessons(
 def _teachers(snapshot: Snapshot) -> dict[str, Rows]:
     """Those under suspicion do not teach, unless they are the majority."""
     names = [name for name in snapshot.windows if name not in snapshot.muted]
-    moved = snapshot.drifting | snapshot.in_split
+    moved = snapshot.drifting | snapshot.unblamed
     for doubtful in (moved | snapshot.suspect, moved, snapshot.drifting):
         if 2 * len(doubtful.intersection(names)) <= len(names):
             names = [name for name in names if name not in doubtful]

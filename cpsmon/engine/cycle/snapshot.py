@@ -25,7 +25,7 @@ class Snapshot:
     muted: frozenset[str]  # judged, but nobody's peer
     suspect: frozenset[str]  # near enough to a limit not to be learned from
     drifting: frozenset[str]
-    in_split: frozenset[str]  # they have moved, but are not blamed
+    unblamed: frozenset[str]  # they have moved, in a split or by an accepted difference
     groups: dict[str, PeerGroup]
     former: dict[str, Rows]  # some subsystems' rows from before an incident or a reset
     # For the peer models.

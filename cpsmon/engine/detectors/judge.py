@@ -66,11 +66,13 @@ class Marks:
     tolerated: Array
     weight: Array
     unjudged: Array  # ticks
+    accepted: Array  # its baseline holds a difference that an operator has called normal
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
         critical, tolerated = np.zeros((2, 2, *shape), dtype=bool)
-        return cls(critical, tolerated, np.zeros((2, *shape)), np.full(shape, float(_STALE)))
+        unjudged, accepted = np.full(shape, float(_STALE)), np.zeros(shape, dtype=bool)
+        return cls(critical, tolerated, np.zeros((2, *shape)), unjudged, accepted)
 
 
 @dataclass
@@ -215,6 +217,7 @@ class Judge(BySeries):
             standing.ended[series] = candidate.past.time[candidate.blocks - 1]
             self.baselines.start_again(series)
             tracker.test.forget(series)
+            self.marks.accepted[series] = False
             return True
         unusual = (strength[row] >= HOLD) | tracker.episodes.flagged[row]
         sizes = tracker.test.scales[candidate.scale].lately(row)
@@ -248,7 +251,8 @@ class Judge(BySeries):
         scales, ticks = tick.scales, self.tracker.history.ticks
         self.fitted_at, a_day = ticks, _ROWS_FOR_A_DAY / self.rows_a_tick
         noise = scales.noise(self.baselines.reference)
-        self.baselines.fit(self.tracker.episodes.flagged, scales, noise, self.alike)
+        alike = self.alike & ~self.marks.accepted
+        self.baselines.fit(self.tracker.episodes.flagged, scales, noise, alike)
         # Before a day has been seen, a difference may be that of the morning.
         days = max((tick.time - (self.first_time or 0)) / _DAY, ticks / a_day)
         caution = 2 - min(days, ticks / _FEWEST_FOR_TRUST, 1)

@@ -219,11 +219,14 @@ class Relation(Judge):
         And each new model sees a standing fault a little differently, so that must double.
         A loss grows whenever the model gets better, so it shows no worsening at all.
         """
-        is_loss = self._columns()[series[1]].measure == "loss"
+        column = self._columns()[series[1]]
+        is_loss = column.measure == "loss"
         size, known = sizes[series[1]], self.baselines.offset[series]
-        if self.standing.flagged[series[0]].any() and (is_loss or abs(size) < abs(known)):
+        accepted = self.marks.accepted[series[0]].any() and self._has_classes(column.signal)
+        stands = accepted or self.standing.flagged[series[0]].any()
+        if stands and (is_loss or abs(size) < abs(known)):
             return True
-        return is_loss and size < 0
+        return is_loss and (size < 0 or self.marks.accepted[series])
 
     def _trait(self, column: int, difference: float | None, relative: float | None) -> str:
         signal, measure, decision = self._columns()[column]

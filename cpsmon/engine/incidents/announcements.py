@@ -4,12 +4,16 @@ Invariants: each alert that fires is resolved once. A group is announced as one.
 is muted, or that a split accounts for, is announced when that ends, if it still lasts.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import urlencode
 
 from cpsmon.engine import wording
 from cpsmon.engine.incidents.incidents import Case
 from cpsmon.engine.report import Alert, Explanation, Incident
+
+Muted = Container[str | None]  # None stands for the fleet as a whole
 
 _GROWTH = 3  # times the members that a group had when it was announced
 
@@ -21,6 +25,7 @@ class Announced:
     critical: bool = False
     members: int = 1
     incidents: list[str] = field(default_factory=list)  # the open ones that it stands for
+    closed_by: str = "recovery"  # unless one of its incidents has closed in another way
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,12 @@ class Occasion:
     cycle: int  # the first whose report will show it
     time: str | None
     publish: Callable[[Case], Incident]
+    page: str | None  # the status page's address
+
+    def link(self, incident: str) -> str | None:
+        return (
+            self.page and f"{self.page}/?{urlencode({'fleet': self.fleet, 'incident': incident})}"
+        )
 
 
 @dataclass
@@ -38,8 +49,14 @@ class Announcements:
     def alerts(self) -> tuple[Alert, ...]:
         return tuple(announced.alert for announced in self.firing)
 
+    def unattended(self, open_: Sequence[Case], muted: Muted) -> list[Alert]:
+        """The critical alerts that nobody has acknowledged, and whose condition lasts."""
+        lasting = (case for case in open_ if case.critical and case.ended is None)
+        urgent = {c.id for c in lasting if not c.acknowledged and c.lead.subsystem not in muted}
+        return [each.alert for each in self.firing if urgent.intersection(each.incidents)]
+
     def update(
-        self, open_: Sequence[Case], closed: Sequence[Case], muted: Collection[str], now: Occasion
+        self, open_: Sequence[Case], closed: Sequence[Case], muted: Muted, now: Occasion
     ) -> list[Alert]:
         cases = {case.id: case for case in open_}
         alerts = self._resolve(cases, closed, now)
@@ -77,21 +94,25 @@ class Announcements:
     ) -> list[Alert]:
         alerts, ended = [], {case.id: case for case in closed}
         for announced in self.firing:
-            last = next((ended[name] for name in announced.incidents if name in ended), None)
+            last = None
+            for last in (ended[name] for name in announced.incidents if name in ended):
+                if last.closed_by != "recovery":
+                    announced.closed_by = last.closed_by or ""
             announced.incidents = [name for name in announced.incidents if name in cases]
             if last and not announced.incidents:
                 alert, incident = announced.alert, now.publish(last)
-                summary = wording.resolved(alert.subsystems, incident)
+                summary = wording.resolved(alert.subsystems, incident, announced.closed_by)
                 alert = replace(alert, cycle=now.cycle, time=now.time, summary=summary)
                 if incident.id == alert.incident:
-                    alert = replace(alert, relative=incident.relative, total=incident.total)
+                    alert = replace(alert, **_figures(incident))
+                alert = replace(alert, closed_by=announced.closed_by)
                 alerts.append(replace(alert, status="resolved", change="closed"))
         self.firing = [announced for announced in self.firing if announced.incidents]
         return alerts
 
     @staticmethod
     def _worsen(
-        announced: Announced, members: list[Case], muted: Collection[str], now: Occasion
+        announced: Announced, members: list[Case], muted: Muted, now: Occasion
     ) -> list[Alert]:
         audible = [case for case in members if case.lead.subsystem not in muted]
         worst = max(audible, key=lambda c: (c.grade, c.critical, c.lead.score), default=None)
@@ -107,6 +128,8 @@ class Announcements:
             subsystem=first.subsystem,
             incident=first.incident,
             group=first.group,
+            link=first.link,
+            severity="critical" if announced.critical else alert.severity,
             change="worsened",
             summary=f"worse: {alert.summary}",
         )
@@ -126,7 +149,7 @@ def _alert(lead: Case, members: list[Case], now: Occasion) -> Alert:
     summary = incident.summary
     if len(names) > 1:
         summary = wording.group_summary(incident.kind, names, summary)
-    why = next((p.evidence.explanation for p in lead.parts if p.evidence.explanation), None)
+    why = lead.explanation
     if why is None and incident.kind == "drift":
         why = Explanation(wording.figures(incident), (), ())
     return Alert(
@@ -142,8 +165,12 @@ def _alert(lead: Case, members: list[Case], now: Occasion) -> Alert:
         severity="critical" if any(case.critical for case in members) else "warning",
         signal=incident.signal,
         began=incident.began,
-        relative=incident.relative,
-        total=incident.total,
+        **_figures(incident),
         group=lead.group,
         subsystems=names,
+        link=now.link(incident.id),
     )
+
+
+def _figures(incident: Incident) -> dict[str, Any]:
+    return {name: getattr(incident, name) for name in ("observed", "expected", "relative", "total")}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from cpsmon.engine.incidents.evidence import Evidence
+from cpsmon.engine.report import Explanation, Order
 
 _FEWEST_IN_A_GROUP = 3  # two subsystems are each worth their own announcement
 _LIKE_SIZE = 3.0
@@ -36,6 +37,8 @@ class Case:
     group: str | None = None
     resolved: float | None = None
     closed_by: str | None = None
+    orders: list[Order] = field(default_factory=list)
+    acknowledged: bool = False  # until it worsens
 
     @property
     def lead(self) -> Evidence:
@@ -63,6 +66,10 @@ class Case:
         return max(ends) if len(ends) == len(self.parts) else None
 
     @property
+    def explanation(self) -> Explanation | None:
+        return next((p.evidence.explanation for p in self.parts if p.evidence.explanation), None)
+
+    @property
     def in_camp(self) -> bool:
         return all(part.evidence.in_camp for part in self.parts if part.holds)
 
@@ -76,6 +83,7 @@ class Incidents:
         """Take all the evidence that one detector has now."""
         found = {_key(evidence): evidence for evidence in given if not evidence.tolerated}
         by_subsystem: dict[tuple[str, str | None], list[Case]] = {}
+        acknowledged = {c.id: (c.grade, c.critical) for c in self.open if c.acknowledged}
         for case in self.open:
             by_subsystem.setdefault(_key(case.parts[0].evidence)[:2], []).append(case)
             for part in case.parts:
@@ -102,6 +110,7 @@ class Incidents:
             )
             case.grade = max([case.grade, *(e.grade + changed for e in holding)])
             case.critical |= case.grade > 0 or any(e.critical for e in holding)
+            case.acknowledged = acknowledged.get(case.id) == (case.grade, case.critical)
         self._group(new, time)
 
     def close(self, time: float, cause: Callable[[Case], str]) -> list[Case]:

@@ -34,8 +34,10 @@ class Publisher:
             severity="critical" if case.critical else "warning",
             group=case.group,
             summary=lead.summary,
+            acknowledged=case.acknowledged,
             closed_by=case.closed_by,
-        )
+            explanation=case.explanation,
+        ).with_orders(*case.orders)
         if lead.summary:
             return incident
         told = self.in_words(lead)

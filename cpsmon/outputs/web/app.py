@@ -1,47 +1,38 @@
 """The routes."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
-import orjson
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, request
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from werkzeug.exceptions import HTTPException
 
 from cpsmon.engine.data.columns import Values
-from cpsmon.errors import Rejected, suggestion
+from cpsmon.errors import InputError, Rejected, ServiceError
 from cpsmon.outputs.metrics import registry
-from cpsmon.outputs.views import FleetView, Health, Watched
-from cpsmon.outputs.web import page
+from cpsmon.outputs.views import Health, Watched
+from cpsmon.outputs.web import page, records
 from cpsmon.outputs.web.gate import Gate
+from cpsmon.outputs.web.records import check_fleet, json_response
 
 ReadRows = Callable[[bytes], Values | list[Values]]
-
-
-def json_response(content: Any, status: int = 200) -> Response:
-    return Response(orjson.dumps(content), status, mimetype="application/json")
 
 
 def make_app(
     watched: Watched,
     health: Callable[[], Health],
     read_rows: ReadRows,
+    obey: records.Obey,
     gate: Gate,
     more_metrics: Iterable[Collector] = (),
 ) -> Flask:
     app = Flask("cpsmon", static_folder=None)
     app.before_request(gate.admit)
     app.register_blueprint(page.blueprint(watched, health))
+    app.register_blueprint(records.blueprint(watched, obey, gate))
     collectors = registry(watched, health)
     for collector in (gate, *more_metrics):
         collectors.register(collector)
-
-    def view_of(name: str) -> FleetView:
-        views = watched.views()
-        if name not in views:
-            abort(404, f"there is no fleet {name!r}{suggestion(name, views)}")
-        return views[name]
 
     @app.get("/metrics")
     def metrics() -> Response:
@@ -60,25 +51,16 @@ def make_app(
 
     @app.get("/api/v1/fleets")
     def fleets() -> Response:
-        return json_response(list(watched.views()))
+        return json_response(watched.names())
 
     @app.get("/api/v1/fleets/<name>")
     def report(name: str) -> Response:
-        return json_response(view_of(name).report)
-
-    @app.get("/api/v1/fleets/<name>/incidents")
-    def incidents(name: str) -> Response:
-        view_of(name)
-        return json_response(watched.incidents(name))
-
-    @app.get("/api/v1/fleets/<name>/ranking")
-    def ranking(name: str) -> Response:
-        view_of(name)
-        return json_response(watched.ranking(name))
+        check_fleet(watched, name)
+        return json_response(watched.view(name).report)
 
     @app.post("/api/v1/fleets/<name>/predict")
     def predict(name: str) -> Response:
-        view_of(name)
+        check_fleet(watched, name)
         rows = read_rows(request.get_data())
         predictions = watched.predict(name, rows if isinstance(rows, list) else [rows])
         return json_response(predictions if isinstance(rows, list) else predictions[0])
@@ -87,6 +69,11 @@ def make_app(
     def rejected(error: Rejected) -> Response:
         status = {"no_model": 503, "too_large": 413}.get(error.reason, 400)
         return json_response({"error": str(error)}, status)
+
+    @app.errorhandler(InputError)
+    @app.errorhandler(ServiceError)
+    def failed(error: Exception) -> Response:
+        return json_response({"error": str(error)}, 400 if isinstance(error, InputError) else 503)
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> Response:

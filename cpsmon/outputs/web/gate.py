@@ -23,6 +23,16 @@ class Gate(Collector):
         self._lock = threading.Lock()
         self._refused = {"unauthorized": 0, "too_large": 0}
 
+    @property
+    def has_token(self) -> bool:
+        return self._token is not None
+
+    @staticmethod
+    def user() -> str | None:
+        """The name that a browser's user gave with the token."""
+        is_basic = request.headers.get("Authorization", "").lower().startswith("basic")
+        return request.authorization.username if is_basic and request.authorization else None
+
     def admit(self) -> Response | None:
         """None, or the answer to a request that may not pass."""
         if self._token is None or request.path in _PROBES:

@@ -1,0 +1,156 @@
+"""Recorded rows into the store, as if the daemon had been running all along.
+
+Invariants: the store always holds the recording up to some moment, whole, so a backfill that is
+repeated skips what is there. No incident is announced: the daemon announces those still open.
+"""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, nextafter
+
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.config.limits import Limits
+from cpsmon.engine.data.rows import Row
+from cpsmon.engine.fleet import Fleet
+from cpsmon.engine.history.chronicle import Chronicle
+from cpsmon.engine.report import Incident, iso_time
+from cpsmon.errors import ServiceError
+from cpsmon.replay import Replay, for_a_recording, usual_cadence
+from cpsmon.store.store import Store
+from cpsmon.store.stored_fleet import StoredFleet
+
+_SECONDS_BETWEEN_COMMITS = 2.0
+
+
+@dataclass
+class Outcome:
+    """Numbers of rows, unless the name says otherwise."""
+
+    added: int = 0
+    earlier: int = 0  # than all that the store held; they give history and incidents alone
+    covered: int = 0  # by the time that the store held
+    future: int = 0
+    incidents: int = 0
+    open_incidents: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # of each reason
+
+
+class Backfill:
+    def __init__(self, name: str, config: FleetConfig, limits: Limits, store: Store) -> None:
+        self._store, self._config = store, for_a_recording(config)
+        with store.loading():
+            self._stored = StoredFleet(name, self._config, limits, store, -inf, "recorded")
+        self._fleet, self._committed = self._stored.fleet, time.monotonic()
+        self._fleet.reconfigure(self._config, limits, time.time())
+        self._outcome = Outcome()
+
+    def run(self, rows: Sequence[Row], track: Callable[[Sequence[Row]], Iterable[Row]]) -> Outcome:
+        """`rows` have times, and are in their order. `track` may show the progress."""
+        incidents, outcome = self._fleet.state.incidents, self._outcome
+        self._every = usual_cadence(self._config, max(Counter(r.subsystem for r in rows).values()))
+        earlier, later = self._sorted_out(rows)
+        before = incidents.count
+        if earlier:
+            outcome.earlier = self._take_the_earlier(earlier, track(earlier))
+        if later:
+            replay = self._replay(self._fleet)
+            replay.after_moment = self._commit_now_and_then
+            outcome.added = self._run(replay, later, track(later), more_to_come=True)
+            self._commit()
+        outcome.incidents, outcome.open_incidents = incidents.count - before, len(incidents.open)
+        return outcome
+
+    def _sorted_out(self, rows: Iterable[Row]) -> tuple[list[Row], list[Row]]:
+        """The rows from before the store's first tick, and those after all that it holds."""
+        comparison, now = self._fleet.monitor.comparison, time.time()
+        judged, waiting = comparison.state.cadence.cut_until or -inf, comparison.cutter.waiting
+        first = min([comparison.state.recorder.first_time or inf, *(row.time for row in waiting)])
+        newest = self._store.newest_times(self._fleet.name)
+        earlier, later = [], []
+        for row in rows:
+            assert row.time is not None
+            if row.time > now:
+                self._outcome.future += 1
+            elif row.time < first < inf:
+                earlier.append(row)
+            elif row.time >= judged and row.time > newest.get(row.subsystem, -inf):
+                later.append(row)
+            else:
+                self._outcome.covered += 1
+        return earlier, later
+
+    def _take_the_earlier(self, rows: Sequence[Row], tracked: Iterable[Row]) -> int:
+        """They go through an engine of their own, since baselines cannot be learned backwards.
+
+        Frames are written as they come. The incidents, and the mark that says that these rows are
+        in, are written together at the end.
+        """
+        replay, fleet = self._replay(None), self._fleet
+        monitor, let_go = replay.fleet.monitor, replay.after_moment
+        monitor.chronicle = chronicle = Chronicle()
+        replay.fleet.state.incidents.count = fleet.state.incidents.count
+
+        def after_moment(now: float) -> None:
+            let_go(now)
+            additions = self._store.additions(fleet.name)
+            additions.frames += chronicle.finished
+            additions.history, chronicle.finished = self._config.history, []
+            self._commit_now_and_then(now)
+
+        replay.after_moment = after_moment
+        taken, recorder = self._run(replay, rows, tracked), monitor.comparison.state.recorder
+        chronicle.finished += recorder.finish_all()
+        after_moment(inf)
+        end = iso_time(rows[-1].time or 0)
+        self._store.additions(fleet.name).incidents += (_closed(i, end) for i in replay.incidents())
+        fleet.state.incidents.count = replay.fleet.state.incidents.count
+        fleet.monitor.comparison.state.recorder.first_time = rows[0].time
+        self._commit()
+        return taken
+
+    def _replay(self, fleet: Fleet | None) -> Replay:
+        name, limits = self._fleet.name, self._fleet.limits
+        return Replay(name, self._config, limits, self._every, time.time(), fleet=fleet)
+
+    def _run(
+        self,
+        replay: Replay,
+        rows: Sequence[Row],
+        tracked: Iterable[Row],
+        more_to_come: bool = False,
+    ) -> int:
+        """Returns the number of rows that were taken."""
+        for _, alerts in replay.run(tracked, more_to_come):
+            if replay.fleet is self._fleet:  # what the daemon had announced, and is now over
+                self._fleet.monitor.alerts += alerts
+        self._outcome.rejected += replay.rejected
+        self._outcome.examples |= replay.examples
+        return len(rows) - replay.rejected.total()
+
+    def _commit_now_and_then(self, _now: float) -> None:
+        if time.monotonic() - self._committed >= _SECONDS_BETWEEN_COMMITS:
+            self._commit()
+
+    def _commit(self) -> None:
+        # A row that is stored with its time as its arrival is taken for one that had no time.
+        added = self._store.journal.added
+        added[:] = [(*row[:5], nextafter(row[5], inf), row[6]) for row in added]
+        self._fleet.monitor.has_news = True  # which writes all of the state
+        self._stored.stage()
+        try:
+            self._store.commit()
+        except sqlite3.Error as error:
+            raise ServiceError(
+                f"cannot write to the store: {error}; run the same command again to go on"
+            ) from None
+        self._committed = time.monotonic()
+
+
+def _closed(incident: Incident, end: str) -> Incident:
+    if incident.resolved is not None:
+        return incident
+    return replace(incident, ended=incident.ended or end, resolved=end, closed_by="backfill")

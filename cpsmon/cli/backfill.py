@@ -1,0 +1,75 @@
+"""`cpsmon backfill`: give the daemon baselines, history and incidents from recorded files."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from functools import partial
+
+from rich.console import Console
+from rich.progress import Progress
+from threadpoolctl import threadpool_limits
+
+from cpsmon.backfill import Backfill, Outcome
+from cpsmon.cli.daemon_client import SERVICE_CONFIG, find_credentials, state_dir_of
+from cpsmon.cli.table_options import add_recording_arguments, load_recording
+from cpsmon.config.loader import choose_fleet, load_config
+from cpsmon.errors import InputError, ServiceError
+from cpsmon.store.database import InUse
+from cpsmon.store.store import Store
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_recording_arguments(parser)
+    parser.set_defaults(config=SERVICE_CONFIG)
+
+
+def run(args: Namespace) -> None:
+    find_credentials(args.config)
+    config, directory = load_config(args.config), state_dir_of(args.config)
+    name, fleet = choose_fleet(config, args.fleet)
+    for key in ("target", "features", "categorical"):
+        given = getattr(args, key)
+        if given and (given if key == "target" else tuple(given)) != getattr(fleet, key):
+            raise InputError(f"--{key}: the daemon goes by its configuration, so set {key} there")
+    if not (args.time or fleet.time):
+        raise InputError("a backfill needs the rows' times; name their column with --time")
+    try:
+        store = Store(directory)
+    except InUse:
+        raise ServiceError(
+            f"a daemon, or another backfill, holds the store in {directory}; stop it, "
+            "backfill and start it again. The broker keeps the daemon's messages meanwhile"
+        ) from None
+    with closing(store), threadpool_limits(1):
+        rows = load_recording(args, fleet).rows
+        for row in rows if args.ignore else ():
+            for column in args.ignore:
+                row.values.pop(column, None)
+        with Progress(console=Console(stderr=True)) as progress:
+            track = partial(progress.track, description="Backfilling")
+            outcome = Backfill(name, fleet, config.limits, store).run(rows, track)
+    _tell(f"fleet {name}, in {directory}", outcome)
+
+
+def _tell(where: str, outcome: Outcome) -> None:
+    for reason, count in outcome.rejected.items():
+        print(
+            f"cpsmon: {count} rows rejected as {reason}: {outcome.examples[reason]}",
+            file=sys.stderr,
+        )
+    if outcome.future:
+        print(f"cpsmon: skipped {outcome.future:,} rows that lie in the future", file=sys.stderr)
+    if not (outcome.added or outcome.earlier or outcome.covered):
+        raise InputError("no row could be used")
+    print(f"{where}: added {outcome.added + outcome.earlier:,} rows.")
+    if outcome.earlier:
+        print(
+            f"{outcome.earlier:,} of them are older than all that the store held. "
+            "They gave history and past incidents, and left the baselines as they were."
+        )
+    if outcome.covered:
+        print(f"Skipped {outcome.covered:,} rows of a time that the store already holds.")
+    print(
+        f"New incidents: {outcome.incidents:,}. Open now: {outcome.open_incidents:,}, which the "
+        "daemon announces when it starts. `cpsmon incidents` lists them."
+    )

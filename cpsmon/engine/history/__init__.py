@@ -1,0 +1,1 @@
+"""The history: how it is recorded, and what is read from it."""

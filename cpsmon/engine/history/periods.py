@@ -1,0 +1,153 @@
+"""Reading a period of the history: one subsystem in detail, or the whole fleet in outline.
+
+Invariant: however long the period, the answer has a bounded number of points.
+"""
+
+from bisect import bisect_right, insort
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from cpsmon.analysis.data.dataset import Floats
+from cpsmon.engine.data.panel import Layout
+from cpsmon.engine.history import frames as at
+from cpsmon.engine.history.frames import LEVELS, STATES, Frame, merge
+from cpsmon.engine.report import State, rounded
+
+
+class Dated(Protocol):
+    @property
+    def level(self) -> int: ...
+    @property
+    def time(self) -> float: ...
+    @property
+    def last(self) -> float: ...
+
+
+D = TypeVar("D", bound=Dated)
+
+
+class Period(NamedTuple):
+    """Seconds since 1970 UTC."""
+
+    since: float
+    until: float
+
+    @property
+    def length(self) -> float:
+        return self.until - self.since
+
+    def column(self, time: float, columns: int) -> int:
+        return min(max(int((time - self.since) / (self.length or 1) * columns), 0), columns - 1)
+
+
+def covering(frames: Iterable[D], period: Period, most: int) -> list[D]:
+    """Frames that hold each tick once, in time order.
+
+    They are of the finest level that needs at most `most` for the period. Finer ones add the
+    newest ticks, which that level is still gathering, and coarser ones what it no longer keeps.
+    """
+    wanted = sum(period.length > most * level.width for level in LEVELS[:-1])
+    chosen: list[D] = []
+    for frame in sorted(frames, key=lambda f: (f.level > wanted, abs(f.level - wanted), f.time)):
+        before = bisect_right(chosen, frame.last, key=lambda other: other.time)
+        if not before or chosen[before - 1].last < frame.time:
+            insort(chosen, frame, key=lambda other: other.time)
+    return chosen
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """A stretch of one series. Its state, score and consistency are the worst in that time."""
+
+    time: float
+    end: float
+    observed: float | None
+    lowest: float | None
+    highest: float | None
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    state: State | None
+    score: float | None
+    consistency: float | None
+
+
+def points(frames: Iterable[Frame], signal: str | None, period: Period, most: int) -> list[Point]:
+    """`frames` hold one subsystem."""
+    found = []
+    for _, together in groupby(frames, lambda frame: period.column(frame.time, most)):
+        same = list(together)
+        series, verdict = np.zeros(len(at.OF_A_SERIES)), np.full(len(at.OF_A_SUBSYSTEM), np.nan)
+        series[: at.READ] = np.nan
+        for frame in same:
+            merge(verdict, frame.verdicts[:, 0], at.HOURS_IDLE)
+            if signal in frame.layout.column:
+                merge(series, frame.series[:, 0, frame.layout.column[signal]], at.READ)
+        with np.errstate(all="ignore"):
+            observed = series[at.OBSERVED] / series[at.READ]
+            expected = observed - series[at.DIFFERENCE] / series[at.COMPARED]
+            band = series[at.BAND] / series[at.COMPARED] or np.nan
+        figures = {
+            "observed": observed,
+            "lowest": -series[at.LOWEST],
+            "highest": series[at.HIGHEST],
+            "expected": expected,
+            "lower": expected - band,
+            "upper": expected + band,
+            "score": verdict[at.SCORE],
+            "consistency": -verdict[at.CONSISTENCY],
+        }
+        known = {name: rounded(v) + 0.0 if np.isfinite(v) else None for name, v in figures.items()}
+        state = state_of(verdict[at.STATE])
+        found.append(Point(time=same[0].time, end=same[-1].end, state=state, **known))
+    return found
+
+
+def state_of(code: float) -> State | None:
+    return STATES[int(code)] if code == code else None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A whole fleet over a period."""
+
+    period: Period
+    layout: Layout
+    ranked: Floats  # the ranking's sums, by subsystem and signal
+    hours_idle: Floats  # while its peers worked
+    verdicts: Floats  # by quantity, subsystem and equal column of time; NaN where there is none
+
+
+def outline(
+    frames: Iterable[Frame], signals: Sequence[str], period: Period, columns: int
+) -> Outline:
+    parts: dict[Layout, tuple[Floats, Floats, Floats]] = {}
+    for frame in frames:
+        if frame.layout not in parts:
+            parts[frame.layout] = _blank(frame.layout, columns)
+        ranked, idle, verdicts = parts[frame.layout]
+        ranked += frame.series[at.RANKED]
+        idle += frame.verdicts[at.HOURS_IDLE]
+        ends = frame.time, max(frame.last, frame.end - period.length / columns / 2)
+        first, last = (period.column(time, columns) for time in ends)
+        covered = verdicts[..., first : last + 1]
+        np.fmax(covered, frame.verdicts[: at.HOURS_IDLE, :, None], out=covered)
+
+    whole = Layout(tuple({name: None for part in parts for name in part.subsystems}), (*signals,))
+    ranked, idle, verdicts = _blank(whole, columns)
+    for layout, (own_ranked, own_idle, own_verdicts) in parts.items():
+        rows, places = layout.positions_in(whole)
+        ranked[:, rows[:, None], places[places >= 0]] += own_ranked[..., places >= 0]
+        idle[rows] += own_idle
+        verdicts[:, rows] = np.fmax(verdicts[:, rows], own_verdicts)
+    return Outline(period, whole, ranked, idle, verdicts)
+
+
+def _blank(layout: Layout, columns: int) -> tuple[Floats, Floats, Floats]:
+    size = len(layout.subsystems)
+    verdicts = np.full((at.HOURS_IDLE, size, columns), np.nan)
+    return np.zeros((3, *layout.shape)), np.zeros(size), verdicts

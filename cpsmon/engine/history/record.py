@@ -1,0 +1,108 @@
+"""A fleet's record: its history, incidents and orders, as routes, pages and reports read them.
+
+Invariant: it shares nothing that the engine changes, so it can be read without the daemon's lock.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Protocol
+
+from cpsmon.engine.data.panel import Layout
+from cpsmon.engine.data.signal_roles import Roles
+from cpsmon.engine.history.frames import Frame
+from cpsmon.engine.history.periods import Outline, Period, Point, outline, points
+from cpsmon.engine.incidents.publishing import Publisher
+from cpsmon.engine.ranking import Blames, Ledger, ranking
+from cpsmon.engine.report import Incident, Order, Rank, seconds_of
+
+USUAL_POINTS, MOST_POINTS = 500, 2000
+
+_FRAMES_A_POINT = 4  # at most; the next coarser level is up to ten times as wide
+_FRAMES_AN_OUTLINE = 800  # a month of hours
+
+
+class Archive(Protocol):
+    """Where one fleet's past is kept."""
+
+    def extent(self) -> Period | None: ...
+
+    def frames(self, period: Period, most: int, subsystem: str | None = None) -> Iterable[Frame]:
+        """Those that `periods.covering` chooses, with one subsystem or all."""
+
+    def closed_incidents(self, since: float) -> list[Incident]: ...
+
+    def closed_incident(self, number: int) -> Incident | None: ...
+
+    def orders(self, since: float) -> list[Order]: ...
+
+
+@dataclass(frozen=True)
+class Record:
+    archive: Archive
+    open: Sequence[Incident]
+    publisher: Publisher
+    layout: Layout
+    roles: Roles
+    accepted: Sequence[tuple[str, str]]
+    excluded: frozenset[str]
+
+    @property
+    def watched(self) -> list[str]:
+        return list(compress(self.layout.signals, self.roles.watched))
+
+    def period(self, since: float | None, until: float | None) -> Period | None:
+        """The part of the history between the two, or None if it has none there."""
+        if (whole := self.archive.extent()) is None:
+            return None
+        since = whole.since if since is None else max(since, whole.since)
+        until = whole.until if until is None else min(until, whole.until)
+        return Period(since, until) if since < until else None
+
+    def incidents(self, since: float | None = None, until: float | None = None) -> list[Incident]:
+        """Those that were open, or had begun, at some time between the two. The oldest first."""
+        closed = self.archive.closed_incidents(float("-inf") if since is None else since)
+        found = {incident.number: incident for incident in (*self.open, *closed)}
+        begun = (i for i in found.values() if until is None or seconds_of(i.began) <= until)
+        return sorted(begun, key=lambda incident: (seconds_of(incident.fired), incident.number))
+
+    def incident(self, name: str) -> Incident | None:
+        fleet, _, number = name.rpartition("-")
+        if fleet != self.publisher.fleet or not number.isdecimal() or len(number) > 15:
+            return None
+        still_open = (incident for incident in self.open if incident.number == int(number))
+        return self.archive.closed_incident(int(number)) or next(still_open, None)
+
+    def points(self, subsystem: str, signal: str | None, period: Period, most: int) -> list[Point]:
+        frames = self.archive.frames(period, _FRAMES_A_POINT * most, subsystem)
+        return points(frames, signal, period, most)
+
+    def outline(self, period: Period, columns: int) -> Outline:
+        frames = self.archive.frames(period, _FRAMES_AN_OUTLINE)
+        return outline(frames, self.layout.signals, period, columns)
+
+    def ranking(self, found: Outline) -> list[Rank]:
+        """For the outline's period."""
+        blames, layout = _blames(self.incidents(*found.period), found), found.layout
+        blames.accept(self.accepted)
+        ranks = ranking(Ledger(found.ranked), layout, self.roles, blames, self.publisher)
+        return [rank for rank in ranks if rank.subsystem not in self.excluded]
+
+
+def _blames(incidents: Iterable[Incident], found: Outline) -> Blames:
+    """An incident that reaches beyond the period counts by the share of its time within."""
+    blames, (since, until) = Blames(), found.period
+    idle = dict(zip(found.layout.subsystems, found.hours_idle.tolist(), strict=True))
+    for incident in incidents:
+        began, ended = seconds_of(incident.began), until
+        if incident.ended is not None:
+            ended = seconds_of(incident.ended)
+        if incident.subsystem is None or incident.signal is None or ended < since:
+            continue
+        for signal in incident.signals:
+            blames.of(incident.subsystem, signal).incidents += 1
+        blame, ended = blames.of(incident.subsystem, incident.signal), min(ended, until)
+        blame.total += (incident.total or 0) * (ended - max(began, since)) / (ended - began or 1)
+        if incident.kind == "stopped":
+            blame.stops, blame.hours_stopped = blame.stops + 1, idle.get(incident.subsystem, 0)
+    return blames

@@ -1,0 +1,108 @@
+"""Carrying out an operator's orders.
+
+Invariants: an order that is refused changes nothing. One that is carried out is written on every
+open incident that it touches.
+"""
+
+from cpsmon.engine import wording
+from cpsmon.engine.detectors import acceptance
+from cpsmon.engine.fleet import Fleet
+from cpsmon.engine.incidents.incidents import Case
+from cpsmon.engine.incidents.mutes import Mute
+from cpsmon.engine.report import Order, seconds_of
+from cpsmon.errors import InputError, suggestion
+
+_UNDOABLE = 5  # acceptances of one subsystem
+
+
+def obey(fleet: Fleet, order: Order) -> str:
+    """Returns what is now true. Raises InputError if the order makes no sense."""
+    wall_time = seconds_of(order.time)
+    if order.action == "ack":
+        return _acknowledge(fleet, order, wall_time)
+    if order.action == "accept":
+        return (_undo if order.undo else _accept)(fleet, order, wall_time)
+    state, names = fleet.state, order.subsystems
+    _write_on(_cases_of(fleet, order), order)
+    for name in names:
+        match order.action:
+            case "mute":
+                start, until = (seconds_of(t or order.time) for t in (order.start, order.until))
+                state.mutes.add(Mute(name, start, until, order.note), wall_time)
+            case "exclude":
+                fleet.exclude(name, wall_time)
+            case "include":
+                state.excluded = [excluded for excluded in state.excluded if excluded != name]
+                state.mutes.cancel(name)
+            case "reset" if name in fleet.subsystems.by_name:
+                fleet.reset(name, wall_time)
+    fleet.monitor.review(wall_time)
+    planned = f" from {order.start[:19]}Z" if order.start else ""
+    done = {
+        "mute": f"muted{planned} until {(order.until or '')[:19]}Z",
+        "exclude": "excluded",
+        "include": "neither muted nor excluded",
+        "reset": "compared anew, with an empty window",
+    }[order.action]
+    several = len(names) > 1
+    return f"subsystem{'s' * several} {wording.listing(names)} {'are' if several else 'is'} {done}"
+
+
+def _acknowledge(fleet: Fleet, order: Order, wall_time: float) -> str:
+    """Incidents that were announced as one are acknowledged as one."""
+    cases = fleet.state.incidents.open
+    [named] = (case for case in cases if case.id == order.incident)
+    cases = [c for c in cases if c is named or (named.group and c.group == named.group)]
+    _write_on(cases, order)
+    for case in cases:
+        case.acknowledged = not order.undo
+    fleet.monitor.review(wall_time)
+    others = f", with the other {len(cases) - 1} of its group" * (len(cases) > 1)
+    return f"incident {named.id} is {'no longer ' * order.undo}acknowledged{others}"
+
+
+def _accept(fleet: Fleet, order: Order, wall_time: float) -> str:
+    [name], state = order.subsystems, fleet.state
+    cases = [case for case in _cases_of(fleet, order) if case.lead.kind == "drift"]
+    departing = [p.evidence.signal or "" for case in cases for p in case.parts if p.holds]
+    if not cases:
+        raise InputError(f"subsystem {name} has no open drift incident, so nothing to accept")
+    if order.signal is not None and order.signal not in departing:
+        told = f"subsystem {name} departs in {wording.listing(list(dict.fromkeys(departing)))}"
+        raise InputError(
+            f"{told}, and not in {order.signal!r}{suggestion(order.signal, departing)}"
+        )
+    cases = [case for case in cases if order.signal in (None, *case.signals)]
+    _write_on(cases, order)
+    signals = None if order.signal is None else [order.signal]
+    former = [acceptance.accept(judge, name, signals) for judge in fleet.monitor.judges()]
+    state.accepted[name] = [*state.accepted.get(name, ()), former][-_UNDOABLE:]
+    state.relation.inherited = tuple(e for e in state.relation.inherited if e.subsystem != name)
+    fleet.monitor.review(wall_time, "accept")
+    accepted = wording.listing(signals or list(dict.fromkeys(departing)))
+    told = f"subsystem {name}'s present {accepted} is now its normal"
+    for case in cases:
+        if left := sorted({p.evidence.signal or "" for p in case.parts if p.holds}):
+            told += f"; {case.id} stays open for {wording.listing(left)}"
+    return told
+
+
+def _undo(fleet: Fleet, order: Order, wall_time: float) -> str:
+    [name], accepted = order.subsystems, fleet.state.accepted
+    if not accepted.get(name):
+        raise InputError(f"nothing of subsystem {name} has been accepted")
+    for judge, former in zip(fleet.monitor.judges(), accepted[name].pop(), strict=True):
+        acceptance.undo(judge, name, former)
+    fleet.monitor.review(wall_time)
+    _write_on(_cases_of(fleet, order), order)
+    fleet.monitor.review(wall_time)  # for the report to show the order too
+    return f"subsystem {name} is judged as before its last acceptance"
+
+
+def _cases_of(fleet: Fleet, order: Order) -> list[Case]:
+    return [c for c in fleet.state.incidents.open if c.lead.subsystem in order.subsystems]
+
+
+def _write_on(cases: list[Case], order: Order) -> None:
+    for case in cases:
+        case.orders.append(order)

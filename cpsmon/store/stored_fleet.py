@@ -1,0 +1,98 @@
+"""One fleet's engine, loaded from the store and written back to it."""
+
+import orjson
+from pydantic import TypeAdapter
+
+from cpsmon.config.fleet import FleetConfig
+from cpsmon.config.limits import Limits
+from cpsmon.engine.fleet import Fleet
+from cpsmon.engine.history.chronicle import Chronicle
+from cpsmon.engine.history.record import Record
+from cpsmon.engine.monitor import Source
+from cpsmon.engine.report import Alert
+from cpsmon.engine.state import FleetState
+from cpsmon.store.checkpoints import Checkpoints, last_checkpoint
+from cpsmon.store.store import Store
+
+_STATE = TypeAdapter(FleetState)
+_COUNTS = TypeAdapter(dict[str, int])
+_SEEN = TypeAdapter(tuple[int, float])  # a subsystem's rows, and when the last arrived
+
+
+class StoredFleet:
+    def __init__(
+        self,
+        name: str,
+        config: FleetConfig,
+        limits: Limits,
+        store: Store,
+        now: float,
+        source: Source = "live",
+    ) -> None:
+        """It announces nothing until `monitor.announces` is set."""
+        self._store, self._scope = store, f"fleet/{name}"
+        self._seen_scope, self._held_scope = f"seen/{name}", f"held/{name}"
+        saved = store.state(self._scope)
+        state, compared = _STATE.validate_json(saved.get("memory", b"{}")), last_checkpoint(saved)
+        self.fleet = fleet = Fleet(
+            name, config, limits, store.journal, now, state, compared, source
+        )
+        self._chronicle = fleet.monitor.chronicle = Chronicle()
+        fleet.monitor.announces = False
+        fleet.rejected.update(_COUNTS.validate_json(saved.get("rejected", b"{}")))
+        fleet.restore(store.rows(name))
+        seen = store.state(self._seen_scope)
+        for subsystem, count in seen.items():
+            fleet.restore_count(subsystem, *_SEEN.validate_json(count))
+        self._counted = set(seen)
+        fleet.predictions.restore(store.state(self._held_scope))
+        self._checkpoints = Checkpoints(fleet, store, self._scope)
+        self._rejections_saved = fleet.rejected.total()
+
+    def record(self) -> Record:
+        monitor = self.fleet.monitor
+        growing = monitor.comparison.state.recorder.copies()
+        frames = [*self._chronicle.finished, *growing]
+        return monitor.record(self._store.archive(self.fleet.name, frames, monitor.closed))
+
+    def stage(self) -> list[Alert]:
+        """Hand the store what has changed, for its next commit. Returns the new alerts."""
+        fleet, store, monitor = self.fleet, self._store, self.fleet.monitor
+        for alert in (alerts := fleet.take_alerts()):
+            store.add_alert(alert)
+        if monitor.closed or self._chronicle.finished:
+            additions = store.additions(fleet.name)
+            additions.incidents += monitor.closed
+            additions.frames += self._chronicle.finished
+            additions.history = fleet.config.history
+            monitor.closed, self._chronicle.finished = [], []
+        if monitor.has_news:
+            self.stage_state()
+        self._checkpoints.stage(monitor.has_news)
+        monitor.has_news = False
+        for key, value in fleet.predictions.take_changes().items():
+            store.put(self._held_scope, key, value)
+        while fleet.counted_only:
+            self._stage_count(fleet.counted_only.pop())
+        if (rejections := fleet.rejected.total()) != self._rejections_saved:
+            store.put(self._scope, "rejected", orjson.dumps(fleet.rejected))
+            self._rejections_saved = rejections
+        return alerts
+
+    def stage_state(self) -> None:
+        """To be called after a change to the fleet's state that is no news."""
+        self._store.put(self._scope, "memory", _STATE.dump_json(self.fleet.state))
+        subsystems = self.fleet.subsystems.by_name
+        emptied = [name for name, subsystem in subsystems.items() if not subsystem.window]
+        for name in (*emptied, *(self._counted - subsystems.keys())):
+            self._stage_count(name)
+
+    def _stage_count(self, name: str) -> None:
+        """A stored row carries its subsystem's count. This is for where there is no such row."""
+        if subsystem := self.fleet.subsystems.by_name.get(name):
+            count = orjson.dumps((subsystem.rows_seen, subsystem.pauses.heard))
+            self._store.put(self._seen_scope, name, count)
+            self._counted.add(name)
+        else:
+            self._store.put(self._seen_scope, name, None)
+            self._counted.discard(name)

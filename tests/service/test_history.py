@@ -1,0 +1,81 @@
+"""The history, against what pandas makes of the same rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cpsmon.engine.data.panel import Layout
+from cpsmon.engine.history import frames
+from cpsmon.engine.history.periods import Period, covering
+from cpsmon.outputs import queries
+from tests.support.tables import Signals
+from tests.support.wire import Wire, config, ticks
+
+
+def history(core, subsystem, signal, **query):
+    asked = {"subsystem": subsystem, "signal": signal} | query
+    return pd.DataFrame(queries.history(core.record("grid"), asked, 0))
+
+
+def test_it_holds_each_reading_and_what_was_expected_whatever_the_kills(tmp_path, table):
+    wire = Wire(config(tmp_path, window=20))
+    for start, stop in [(0, 7), (7, 203), (203, 311), (311, 420)]:
+        wire.send(ticks(table, start, stop)).crash()
+    wire.settled()
+    found = history(wire.core, "u2", "temp")
+    # The first six ticks show what kind each signal is.
+    assert found.observed[6:].tolist() == pytest.approx(table[table.unit == "u2"].temp.tolist()[6:])
+    excess = found.observed - found.expected
+    assert [excess[50:200].mean(), excess[200:].mean()] == pytest.approx([0, 4], abs=0.15)
+    assert (found.observed > found.upper)[200:].all()
+    assert set(found.state[60:200]) == {"ok"} and set(found.state[210:]) == {"drifting"}
+    assert found.score[60:200].max() < 1 < found.score[230:].min()
+    assert set(history(wire.core, "u4", "flow").state[305:330]) == {"stopped"}
+
+
+@pytest.fixture(scope="module")
+def half_a_year(tmp_path_factory):
+    s = Signals(6 * 180, every="4h")
+    temp = s.temperature()
+    temp[100, 1] += 25
+    table = s.table(temp=temp)
+    wire = Wire(config(tmp_path_factory.mktemp("store"), window=20)).send(table)
+    wire.settled()
+    return wire.core, table
+
+
+def test_old_history_is_coarser_and_keeps_its_extremes(half_a_year):
+    core, table = half_a_year
+    own, found = table[table.unit == "u1"].temp, history(core, "u1", "temp", points="30")
+    assert len(found) == 30
+    assert [found.highest.max(), found.lowest.min()] == pytest.approx([own.max(), own.min()])
+    assert found.observed.mean() == pytest.approx(own.mean(), abs=0.05)
+    ages = core.store._db.execute("SELECT max(end) - min(time) FROM frames GROUP BY level")
+    assert [round(age / 86400) for (age,) in ages] == [92, 180]
+
+
+def test_the_ranking_of_a_period_is_that_of_its_rows(half_a_year):
+    core, table = half_a_year
+    since = table.timestamp.min().floor("D") + pd.Timedelta(days=30)
+    wide = table[table.timestamp >= since].pivot(index="timestamp", columns="unit", values="temp")
+    for rank in queries.ranking(core.record("grid"), {"since": since.isoformat()}, 0):
+        others = wide.drop(columns=rank.subsystem).median(axis=1)
+        assert rank.total == pytest.approx(4 * (wide[rank.subsystem] - others).sum(), abs=15)
+    assert len(queries.ranking(core.record("grid"), {"since": "2020-01-01"}, 0)) == 6
+
+
+def test_it_is_kept_for_as_long_as_the_configuration_says(tmp_path, table):
+    wire = Wire(config(tmp_path, history="1d")).send(table)
+    assert 1 <= wire.core.record("grid").archive.extent().length / 86400 <= 1.25
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_frames_chosen_for_a_period_hold_each_tick_once(seed):
+    rng, recorder, finished = np.random.default_rng(seed), frames.Recorder(), []
+    times = np.cumsum(rng.choice([0.1, 7, 400, 90000], 500, p=[0.5, 0.3, 0.19, 0.01]))
+    for time in times.tolist():
+        cells = np.ones((10, 1, 1)), np.ones((4, 1))
+        finished += recorder.add(frames.Frame(0, time, time, time + 0.1, Layout(), *cells))
+    for most in (1, 50, 10**4, 10**8):
+        chosen = covering([*finished, *recorder.copies()], Period(0, times[-1]), most)
+        assert sum(frame.series[frames.READ].item() for frame in chosen) == len(times)
