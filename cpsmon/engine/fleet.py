@@ -143,6 +143,7 @@ class Fleet:
             if unjudged and row.subsystem not in self.state.excluded:
                 time = None if row.time == row.arrival else row.time
                 cutter.add(row.subsystem, time, row.id, values, row.arrival)
+        cutter.listening = False
 
     def sort_windows_again(self, rows: Iterable[StoredRow]) -> None:
         """After a change of target, other rows are the labelled ones. `rows` are the windows'."""

@@ -62,6 +62,7 @@ class TickCutter:
     def __init__(self, cadence: Cadence) -> None:
         self.cadence = cadence
         self.waiting: list[Waiting] = []  # a heap
+        self.listening = True  # if not, the time until the next row is no pause of the fleet's
         self._senders: dict[str, _Sender] = {}
         self._arrived, self._pause, self._busy, self._joined = -inf, 0.0, 0.0, 0.0
         self._untimed = ("", -inf)
@@ -73,8 +74,8 @@ class TickCutter:
         if now > self._arrived:
             if self._senders:
                 self._busy += min(now - self._arrived, 1.0)
-                self._pause = max(now - self._arrived, 0.99 * self._pause)
-            self._arrived = now
+                self._pause = max((now - self._arrived) * self.listening, 0.99 * self._pause)
+            self._arrived, self.listening = now, True
         if time is None:
             time = max(now, self._untimed[1] + _APART * (name != self._untimed[0]))
             self._untimed = name, time
