@@ -90,21 +90,20 @@ class Backfill:
         in, are written together at the end.
         """
         replay, fleet = self._replay(None), self._fleet
-        monitor, let_go = replay.fleet.monitor, replay.after_moment
+        monitor = replay.fleet.monitor
         monitor.chronicle = chronicle = Chronicle()
         replay.fleet.state.incidents.count = fleet.state.incidents.count
 
-        def after_moment(now: float) -> None:
-            let_go(now)
+        def after_moment() -> None:
             additions = self._store.additions(fleet.name)
             additions.frames += chronicle.finished
             additions.history, chronicle.finished = self._config.history, []
-            self._commit_now_and_then(now)
+            self._commit_now_and_then()
 
         replay.after_moment = after_moment
         taken, recorder = self._run(replay, rows, tracked), monitor.comparison.state.recorder
         chronicle.finished += recorder.finish_all()
-        after_moment(inf)
+        after_moment()
         end = iso_time(rows[-1].time or 0)
         self._store.additions(fleet.name).incidents += (_closed(i, end) for i in replay.incidents())
         fleet.state.incidents.count = replay.fleet.state.incidents.count
@@ -131,7 +130,7 @@ class Backfill:
         self._outcome.examples |= replay.examples
         return len(rows) - replay.rejected.total()
 
-    def _commit_now_and_then(self, _now: float) -> None:
+    def _commit_now_and_then(self) -> None:
         if time.monotonic() - self._committed >= _SECONDS_BETWEEN_COMMITS:
             self._commit()
 

@@ -62,14 +62,14 @@ class Replay:
         """With a `fleet`, the rows continue what it holds."""
         self.rejected: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first rejection of each reason
-        # Called with the time whenever all rows up to it are in, and their ticks are judged.
-        self.after_moment: Callable[[float], None] = self._let_go_of_the_rows
-        self._journal = Journal()
+        # Called whenever all rows of one moment are in, and their ticks are judged.
+        self.after_moment: Callable[[], None] = lambda: None
+        self._journal = None if fleet else Journal()
         self.fleet = fleet or Fleet(
             name,
             for_a_recording(config, timed),
             limits,
-            self._journal,
+            self._journal or Journal(),
             now=-inf,
             source="recorded" if timed else "untimed",
         )
@@ -94,7 +94,10 @@ class Replay:
                     due = moment + self._every.seconds
             if moment > now:
                 fleet.advance(now, now)
-                self.after_moment(now)
+                if self._journal:  # no store takes the rows
+                    self._journal.added.clear()
+                    fleet.subsystems.evicted.clear()
+                self.after_moment()
                 if full:
                     yield self._cycle(now)
                     full = False
@@ -117,10 +120,6 @@ class Replay:
         """All so far, in the order in which they were found."""
         found = (*self.fleet.monitor.closed, *self.fleet.monitor.open_incidents())
         return sorted(found, key=lambda incident: incident.number)
-
-    def _let_go_of_the_rows(self, _now: float) -> None:
-        self._journal.added.clear()
-        self.fleet.subsystems.evicted.clear()
 
     def _add(self, row: Row, now: float) -> bool:
         try:

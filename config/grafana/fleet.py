@@ -3,9 +3,11 @@
 from grafana_foundation_sdk.builders import dashboard
 from panels import (
     STATES,
+    against_expected,
     bars,
     figure,
     lines,
+    listing,
     matrix,
     names,
     rejections,
@@ -35,15 +37,60 @@ def fleet_panels():
             firing,
             "{{subsystem}} {{kind}}",
             "none",
-            width=10,
+            width=8,
         ).thresholds(steps("green", (1, "red")))
     )
-    for state in ("drifting", "stopped", "suspect", "silent", "unknown", "warming_up", "ok"):
+    for state in (
+        "drifting",
+        "stopped",
+        "suspect",
+        "silent",
+        "unknown",
+        "warming_up",
+        "excluded",
+        "ok",
+    ):
         title = state.replace("_", " ")
         in_state = by("subsystem", "subsystem_state", f'{FLEET}, state="{state}"')
         yield figure(
             title.capitalize(), f"Subsystems that are {title}.", f"sum({in_state})", width=2
         ).thresholds(steps("text", (1, STATES[state])))
+    incident, series = "subsystem, kind, signal", "subsystem, signal"
+    yield listing(
+        "Open incidents",
+        "Which subsystem, which signal, since when and how much.",
+        {
+            "since": (
+                f"1000 * {by(incident, 'incident_began_timestamp_seconds')}",
+                "dateTimeAsIso",
+            ),
+            "difference": (by(incident, "incident_relative_ratio"), "percentunit"),
+            "in all": (by(incident, "incident_accumulated"), "short"),
+            "acknowledged": (by(incident, "incident_acknowledged"), "bool_yes_no"),
+        },
+        "since",
+        width=14,
+    ).no_value("none")
+    yield listing(
+        "Ranking",
+        "The ten worst signals against a typical working peer, since watching began.",
+        {
+            "place": (by(series, "ranking_position"), "none"),
+            "difference": (by(series, "ranking_relative_ratio"), "percentunit"),
+            "in all": (by(series, "ranking_accumulated"), "short"),
+        },
+        "place",
+        width=10,
+    )
+    worst = f"{by(series, 'ranking_position')} == 1"
+    yield linked(
+        against_expected(
+            "The worst signal against what was expected",
+            "The first of the ranking, with what was expected of it and a typical peer.",
+            "{{subsystem}} {{signal}}",
+            lambda metric: f"{by(series, metric)} and ({worst})",
+        )
+    )
     yield linked(timeline("Each subsystem's state over time.", FLEET, 16, 10))
     yield linked(
         bars(
@@ -54,7 +101,11 @@ def fleet_panels():
             f"sort_desc(topk(10, {by('subsystem', 'subsystem_score')}))",
             width=8,
             height=10,
-        ).decimals(1)
+        )
+        .decimals(1)
+        .max(2)
+        .color_scheme(dashboard.FieldColor().mode("thresholds"))
+        .thresholds(steps("green", (0.5, "yellow"), (1, "red")))
     )
     yield linked(
         lines(

@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from panels import (
     SOURCE,
 )
-from queries import FLEET, SUBSYSTEM, by
+from queries import FLEET, SUBSYSTEM
 from subsystem import subsystem_panels
 
 
@@ -47,16 +47,25 @@ def frame(name, description, alerts):
         )
         .annotation(
             dashboard.AnnotationQuery()
-            .name("Alerts")
+            .name("Incidents")
             .datasource(SOURCE)
             .enable(True)
             .icon_color("red")
-            .expr(f"{by('kind, subsystem', 'alert_firing', alerts)} == 1")
-            .title_format("{{kind}} {{subsystem}}")
+            .expr(onsets(alerts))
+            .use_value_for_time(True)
+            .title_format("{{kind}} {{signal}}: {{subsystem}}")
             .tag_keys("kind,subsystem")
-            .step("15s")
         )
     )
+
+
+def onsets(selector):
+    """One mark an incident, at any zoom. Grafana breaks a region wherever its step is too short."""
+    began = (
+        f"last_over_time(cpsmon_incident_began_timestamp_seconds{{{selector}}}[$__rate_interval])"
+    )
+    named = f'label_replace({began}, "subsystem", "the whole fleet", "subsystem", "")'
+    return f"1000 * max by (kind, subsystem, signal) ({named})"
 
 
 def dashboards():
@@ -69,6 +78,9 @@ def dashboards():
 
     subsystem = frame("subsystem", "Why a subsystem got its verdict.", SUBSYSTEM).with_variable(
         variable("subsystem", f"label_values(cpsmon_rows_total{{{FLEET}}}, subsystem)")
+    )
+    subsystem.with_variable(
+        variable("signal", f"label_values(cpsmon_signal_observed{{{SUBSYSTEM}}}, signal)")
     )
     for panel in subsystem_panels():
         subsystem.with_panel(panel)

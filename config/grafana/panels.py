@@ -1,5 +1,6 @@
 """The kinds of panel that both dashboards are made of. Core panels and plain options only."""
 
+import re
 from string import ascii_uppercase
 
 from grafana_foundation_sdk.builders import (
@@ -97,9 +98,43 @@ def figure(title, description, expression, unit="none", width=4, legend="__auto"
 
 
 def names(title, description, expression, legend, nothing, width=4):
-    """The labels of the series, in place of their values."""
-    panel = figure(title, description, expression, width=width, legend=legend)
-    return panel.text_mode(options.BigValueTextMode.NAME).no_value(nothing)
+    """The labels of the series, in place of their values.
+
+    In this mode Grafana does not show its text for no data, so the query supplies one.
+    """
+    label = re.findall(r"{{(\w+)}}", legend)[0]
+    otherwise = f'label_replace(vector(0), "{label}", "{nothing}", "", "")'
+    panel = figure(
+        title, description, f"({expression}) or on () {otherwise}", "none", width, legend
+    )
+    return panel.text_mode(options.BigValueTextMode.NAME)
+
+
+def listing(title, description, columns, sort_by, width):
+    """A row for each set of labels. `columns` maps a heading to its expression and unit."""
+    queries = {heading: expression for heading, (expression, _) in columns.items()}
+    headings = {f"Value #{ref}": h for ref, h in zip(ascii_uppercase, columns, strict=False)}
+    tidy = {"excludeByName": {"Time": True}, "renameByName": headings}
+    panel = (
+        _panel(table, title, description, "none", width, 8, queries, instant=True)
+        .with_transformation(model.DataTransformerConfig("merge", options={}))
+        .with_transformation(model.DataTransformerConfig("organize", options=tidy))
+        .with_transformation(_sorted_by(sort_by))
+    )
+    for heading, (_, unit) in columns.items():
+        panel.with_override(_fields("include", [heading]), [model.DynamicConfigValue("unit", unit)])
+    return panel
+
+
+def against_expected(title, description, legend, chosen):
+    """`chosen` narrows a metric's name down to the series to draw."""
+    queries = {
+        f"{legend} {name}": chosen(f"signal_{name}") for name in ("observed", "expected", "peers")
+    }
+    dashed = model.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [6, 6]})
+    return lines(title, description, "none", queries, width=24).with_override(
+        model.MatcherConfig("byFrameRefID", "B"), [dashed]
+    )
 
 
 def lines(title, description, unit, queries, width=12, limits=()):

@@ -1,6 +1,7 @@
 """The panels of a subsystem's dashboard, in reading order."""
 
 from panels import (
+    against_expected,
     bars,
     figure,
     lines,
@@ -43,6 +44,12 @@ def subsystem_panels():
         width=6,
     )
     yield timeline("The subsystem's state over time.", SUBSYSTEM, 24, 4)
+    yield against_expected(
+        "Observed against expected",
+        "The chosen signal. In a large fleet, only those with an incident or high in the ranking.",
+        "{{signal}}",
+        lambda metric: by("signal", metric, f"{SUBSYSTEM}, signal=`${{signal:raw}}`"),
+    )
     yield lines(
         "Evidence against the limit",
         "Each departure from the peers in multiples of its limit: rules, model loss and residual.",

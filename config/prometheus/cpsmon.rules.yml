@@ -60,7 +60,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: No rows are arriving for the fleet {{ $labels.fleet }}.
+          summary: No rows are arriving for the fleet {{ $labels.fleet }}, or one of its signals has stopped.
 
   - name: cpsmon-daemon
     rules:

@@ -23,6 +23,7 @@ COMMANDS = {
     "incidents": "list the incidents, open and closed",
     "ack": "say that somebody is on an incident, with a note",
     "accept": "make a subsystem's present difference its normal",
+    "report": "write the report of a period as one web page",
     "mute": "hold a subsystem's alerts for a time, as during maintenance",
     "exclude": "leave a subsystem that is known to differ out of the comparison",
     "include": "end a mute or an exclusion",

@@ -46,11 +46,15 @@ def add_config_argument(parser: _ActionsContainer) -> None:
 
 
 def add_report_arguments(parser: ArgumentParser) -> None:
+    add_daemon_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_daemon_arguments(parser: ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--url", help="where the daemon serves; a token goes in CPSMON_HTTP_TOKEN")
     add_config_argument(where)
     parser.add_argument("--fleet", metavar="NAME", help="only this fleet")
-    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_period_arguments(parser: ArgumentParser, default: str) -> None:

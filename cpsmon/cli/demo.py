@@ -91,7 +91,7 @@ class _Narrator:
         with self._daemon.core.lock:
             [watch] = self._daemon.core.watches.values()
             report: Report = watch.fleet.report
-            alerts = self._daemon.core.alerts()[self._alerts_told :]
+            alerts = [alert for _, alert in self._daemon.core.store.alerts][self._alerts_told :]
         by_state: dict[str, list[str]] = {}
         for name, part in report.subsystems.items():
             by_state.setdefault(part.state, []).append(name)

@@ -1,12 +1,14 @@
 """`cpsmon replay`: what the daemon would have said about a recording."""
 
-import os
+import logging
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import get_args
 
@@ -16,6 +18,7 @@ from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
 from cpsmon.cli.arguments import explained
+from cpsmon.cli.outputs import PAGE_ENDINGS, check_outputs, writing
 from cpsmon.cli.table_options import add_recording_arguments, load_recording, names
 from cpsmon.config.base import Span, parse_rows_or_span
 from cpsmon.config.fleet import FleetConfig, Sensitivity, TargetType
@@ -27,8 +30,10 @@ from cpsmon.errors import InputError
 from cpsmon.ingest.tables.recording import Recording
 from cpsmon.outputs import terminal
 from cpsmon.outputs.files import TABLE_ENDINGS, write_table
-from cpsmon.outputs.pages.replay_report import ReplayReport
+from cpsmon.outputs.pages.report import replay_report
+from cpsmon.outputs.views import FleetView
 from cpsmon.replay import Cycle, Replay, usual_cadence
+from cpsmon.store.scratch import ScratchHistory
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -65,12 +70,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    _check_outputs(args)
+    endings = {"report": PAGE_ENDINGS, "incidents": TABLE_ENDINGS, "ranking": TABLE_ENDINGS}
+    check_outputs({flag: (getattr(args, flag), own) for flag, own in endings.items()}, args.files)
     name, configured, limits = "replay", None, Limits()
     if args.config:
         config = load_config(args.config)
         (name, configured), limits = choose_fleet(config, args.fleet), config.limits
-    recording = load_recording(args, configured)
+    with _readers_remarks() as remarks:
+        recording = load_recording(args, configured)
     fleet = _settings(args, configured, recording)
     longest = max(Counter(row.subsystem for row in recording.rows).values())
     every = args.every or usual_cadence(fleet, longest)
@@ -78,7 +85,9 @@ def run(args: Namespace) -> None:
         raise InputError("a span needs the rows' times; name their column with --time")
 
     replay = Replay(name, fleet, limits, every, time.time(), recording.timed)
-    page = ReplayReport()
+    history, told = ScratchHistory(replay.fleet.monitor) if args.report else None, list[str]()
+    if history:
+        replay.after_moment = history.keep_up
     errors = Console(stderr=True)
     # The bar would garble JSON on a terminal, and has no place in a log.
     hidden = not errors.is_terminal or (args.json and sys.stdout.isatty())
@@ -86,8 +95,8 @@ def run(args: Namespace) -> None:
         console=errors, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
     )
     with progress, threadpool_limits(1):  # the models are small, and more threads only spin
-        cycles = _warned(replay.run(progress.track(recording.rows, description="Replaying")))
-        (_print_json if args.json else _print_text)(page.record(cycles) if args.report else cycles)
+        cycles = _warned(replay.run(progress.track(recording.rows, description="Replaying")), told)
+        (_print_json if args.json else _print_text)(cycles)
     incidents, ranking = replay.incidents(), replay.fleet.monitor.ranking()
     if not args.json and replay.rejected.total() < len(recording.rows):
         terminal.console().print(terminal.findings(replay.fleet.report, ranking, incidents))
@@ -97,47 +106,36 @@ def run(args: Namespace) -> None:
         )
     if replay.rejected.total() == len(recording.rows):
         raise InputError("no row could be used")
-    if args.report:
+    if history:
         settings = {
             "Recording": listing([file.name for file in args.files]),
             "Window": _in_words(fleet.window),
             "A cycle every": _in_words(every),
             "Sensitivity": fleet.sensitivity,
         }
-        with _writing("report", args.report):
-            args.report.write_text(page.html(replay.rejected, settings), "utf-8", "replace")
+        warnings = [*(record.getMessage() for record in remarks), *told]
+        report = replace(replay.fleet.report, warnings=tuple(warnings))
+        skipped = sum(getattr(record, "skipped", 0) for record in remarks)
+        with closing(history), writing("report", args.report):
+            view = FleetView.of(replay.fleet, report, history.record())
+            view = replace(view, rejected={"unreadable": skipped, **replay.rejected})
+            args.report.write_text(replay_report(view, settings), "utf-8", "replace")
     for flag, records, kind in (("incidents", incidents, Incident), ("ranking", ranking, Rank)):
         if path := getattr(args, flag):
-            with _writing(flag, path):
+            with writing(flag, path):
                 write_table(path, records, kind)
 
 
 @contextmanager
-def _writing(flag: str, path: Path) -> Iterator[None]:
+def _readers_remarks() -> Iterator[list[logging.LogRecord]]:
+    """What the reader says about the files. It still goes to the terminal."""
+    logger, keeper = logging.getLogger("cpsmon.ingest"), BufferingHandler(sys.maxsize)
+    handlers = [keeper, *([] if logger.hasHandlers() else [logging.StreamHandler()])]
+    logger.handlers += handlers
     try:
-        yield
-    except OSError as error:
-        raise InputError(f"--{flag}: cannot write {path}: {error.strerror}") from None
-    print(f"cpsmon: wrote {path}", file=sys.stderr)
-
-
-def _check_outputs(args: Namespace) -> None:
-    """Before the replay, which can be long. A slip must not overwrite the recording."""
-    taken = {file.resolve() for file in args.files}
-    outputs = {"report": (".html", ".htm"), "incidents": TABLE_ENDINGS, "ranking": TABLE_ENDINGS}
-    for flag, endings in outputs.items():
-        if (path := getattr(args, flag)) is None:
-            continue
-        if path.suffix.lower() not in endings:
-            wanted = ".html" if flag == "report" else " or ".join(endings)
-            raise InputError(f"--{flag}: the name must end in {wanted}, and {path} does not")
-        if not path.parent.is_dir():
-            raise InputError(f"--{flag}: there is no folder {path.parent}")
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"--{flag}: cannot write {path}")
-        if path.resolve() in taken:
-            raise InputError(f"--{flag}: this command already reads or writes {path}")
-        taken.add(path.resolve())
+        yield keeper.buffer
+    finally:
+        logger.handlers = [handler for handler in logger.handlers if handler not in handlers]
 
 
 def _in_words(length: int | Span) -> str:
@@ -154,17 +152,18 @@ def _settings(args: Namespace, configured: FleetConfig | None, recording: Record
     settings |= {
         key: getattr(recording, key) for key in ("target", "features", "ignore", "categorical")
     }
-    flags = {key: getattr(args, key) for key in ("target_type", "window", "sensitivity")}
+    flags = {
+        key: getattr(args, key) for key in ("target_type", "window", "sensitivity", "timezone")
+    }
     flags["watch"] = "all" if args.watch == ["all"] else args.watch
     return validated(FleetConfig, settings | {k: v for k, v in flags.items() if v}, "replay")
 
 
-def _warned(cycles: Iterable[Cycle]) -> Iterable[Cycle]:
-    told: set[str] = set()
+def _warned(cycles: Iterable[Cycle], told: list[str]) -> Iterable[Cycle]:
     for report, alerts in cycles:
         for warning in report.warnings:
             if warning not in told:
-                told.add(warning)
+                told.append(warning)
                 print(f"cpsmon: warning: {warning}", file=sys.stderr)
         yield report, alerts
 

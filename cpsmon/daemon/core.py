@@ -23,7 +23,6 @@ from cpsmon.daemon.watch import Watch
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Alert, Rank
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import check_size
 from cpsmon.ingest.mqtt.filters import without_overlaps
@@ -148,17 +147,9 @@ class Core:
         with self.lock:
             return {name: self.view(name) for name in self.watches}
 
-    def alerts(self) -> list[Alert]:
-        with self.lock:
-            return [alert for _, alert in self.store.alerts]
-
     def record(self, fleet: str) -> Record:
         with self.lock:
             return self.watches[fleet].record()
-
-    def ranking(self, fleet: str) -> list[Rank]:
-        with self.lock:
-            return self.watches[fleet].fleet.monitor.ranking()
 
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
         predictor = self.watches[fleet].fleet.predictions.predictor  # frozen, so it needs no lock

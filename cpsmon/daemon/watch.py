@@ -4,7 +4,8 @@ The caller holds the daemon's lock.
 """
 
 import logging
-from collections import deque
+import re
+from dataclasses import replace
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
@@ -15,7 +16,7 @@ from cpsmon.engine.report import Report
 from cpsmon.engine.wording import listing
 from cpsmon.errors import Rejected
 from cpsmon.ingest.intake import Intake
-from cpsmon.outputs.views import HISTORY, FleetView, Moment
+from cpsmon.outputs.views import FleetView
 from cpsmon.store.store import Store
 from cpsmon.store.stored_fleet import StoredFleet
 
@@ -36,7 +37,6 @@ class Watch:
         self.fleet.monitor.announces = True
         self.intake = Intake(config, limits, store.state(self._intake_scope))
 
-        self._history: deque[Moment] = deque(maxlen=HISTORY)
         self._cycles = self._failed_cycles = 0
         self._cycle_seconds: float | None = None
         self._cycle_problem: str | None = None
@@ -117,7 +117,6 @@ class Watch:
         before = self.fleet.report
         self.fleet.conclude(frozen, findings, wall_time)
         self._stored.stage_state()
-        self._history.append(Moment.of(self.fleet.report))
         self._cycles += 1
         self._cycle_problem = None
         if frozen.findings is None:
@@ -130,16 +129,9 @@ class Watch:
         log.error("%s: the cycle failed, and the last report stands: %s", self.name, problem)
 
     def view(self, now: float) -> FleetView:
-        fleet, subsystems = self.fleet, self.fleet.subsystems.by_name
-        fleet.predictions.flush()
-        return FleetView(
-            report=fleet.monitor.present(now),
-            history=tuple(self._history),
-            retrain_every=fleet.config.retrain_every,
-            rows_seen={name: subsystem.rows_seen for name, subsystem in subsystems.items()},
-            window_rows={name: len(subsystem.window) for name, subsystem in subsystems.items()},
-            predictions={name: dict(counts) for name, counts in fleet.predictions.counts.items()},
-            rejected={"malformed": 0, **fleet.rejected},
+        self.fleet.predictions.flush()
+        return replace(
+            FleetView.of(self.fleet, self.fleet.monitor.present(now), self.record()),
             cycles=self._cycles,
             failed_cycles=self._failed_cycles,
             cycle_seconds=self._cycle_seconds,
@@ -164,8 +156,12 @@ class Watch:
             log.info("%s: watching %s", self.name, listing(after.watched))
         for signal, note in after.signal_notes.items() - before.signal_notes.items():
             log.info("%s: %s is %s", self.name, signal, note)
-        if after.waiting != before.waiting:
+        if _without_counts(after.waiting) != _without_counts(before.waiting):
             log.info("%s: %s", self.name, after.waiting or "comparing the subsystems")
         for warning in after.warnings:
             if warning not in before.warnings:
                 log.warning("%s: %s", self.name, warning)
+
+
+def _without_counts(waiting: str | None) -> str:
+    return re.sub(r"[\d,]+", "", waiting or "")

@@ -31,7 +31,7 @@ from cpsmon.engine.history.record import Archive, Record
 from cpsmon.engine.incidents.announcements import Occasion
 from cpsmon.engine.incidents.incidents import Case
 from cpsmon.engine.incidents.publishing import Publisher
-from cpsmon.engine.ranking import ranking
+from cpsmon.engine.ranking import Blames, ranking
 from cpsmon.engine.report import Alert, Incident, Rank, Report, Target, iso_time
 from cpsmon.engine.reporting import cycle_report, with_incidents
 from cpsmon.engine.state import FleetState
@@ -235,20 +235,32 @@ class Monitor:
         return [self.publisher.incident(case) for case in self._state.incidents.open]
 
     def ranking(self) -> list[Rank]:
-        state, compared = self._state, self.comparison.state
-        blames = deepcopy(state.blames)
-        for case in state.incidents.open:
-            blames.add(case)
-        blames.accept(self.accepted())
-        roles = self.comparison.roles
-        ranks = ranking(compared.ledger, compared.layout, roles, blames, self.publisher)
-        return [rank for rank in ranks if rank.subsystem not in state.excluded]
+        compared, roles = self.comparison.state, self.comparison.roles
+        ranks = ranking(compared.ledger, compared.layout, roles, self._blames(), self.publisher)
+        return [rank for rank in ranks if rank.subsystem not in self._state.excluded]
 
     def record(self, archive: Archive) -> Record:
-        comparison, excluded = self.comparison, frozenset(self._state.excluded)
-        layout, roles, accepted = comparison.state.layout, comparison.roles, self.accepted()
-        incidents = self.open_incidents()
-        return Record(archive, incidents, self.publisher, layout, roles, accepted, excluded)
+        compared = self.comparison.state
+        return Record(
+            archive=archive,
+            open=self.open_incidents(),
+            publisher=self.publisher,
+            layout=compared.layout,
+            roles=self.comparison.roles,
+            accepted=self.accepted(),
+            excluded=frozenset(self._state.excluded),
+            interval=compared.cadence.interval or 1.0,
+            latest=self.chronicle.latest if self.chronicle else None,
+            ledger=deepcopy(compared.ledger),
+            blames=self._blames(),
+        )
+
+    def _blames(self) -> Blames:
+        blames = deepcopy(self._state.blames)
+        for case in self._state.incidents.open:
+            blames.add(case)
+        blames.accept(self.accepted())
+        return blames
 
     def _score(self, until: float, wall_time: float) -> None:
         for time in self._news_of_the_relation(until):

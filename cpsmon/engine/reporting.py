@@ -6,10 +6,11 @@ Invariant: a subsystem is `ok` only if it was compared with its peers.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import starmap
+from statistics import median
 
 import numpy as np
 
-from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, LEVELS, Measurement
+from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, LEVELS, Measurement, SensorFault
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.signals import matches
 from cpsmon.engine import wording
@@ -23,6 +24,8 @@ from cpsmon.engine.predictions.predictor import Tally
 from cpsmon.engine.report import Accuracy, Incident, Report, State, SubsystemReport, iso_time
 from cpsmon.engine.state import FleetState
 from cpsmon.errors import suggestion
+
+_FEW_DOZEN = 36
 
 
 def cycle_report(
@@ -100,16 +103,19 @@ def with_incidents(
 
     def overlaid(name: str, part: SubsystemReport) -> SubsystemReport:
         excluded, mine = name in state.excluded, own.get(name, [])
+        faults: dict[str, SensorFault] = {}
+        if not excluded:
+            faults = sensors.of(name) | dict.fromkeys(sensors.lost_by(name), "vanished")
+            if name in silence.without_target and report.target.name:
+                faults[report.target.name] = "vanished"
         holds: dict[State, bool] = {
             "excluded": excluded,
             "silent": name in silent,
             "stopped": any(i.kind == "stopped" and i.ended is None for i in mine),
             "drifting": any(i.kind == "drift" for i in mine),
+            "unknown": bool(faults),  # one of its signals cannot be judged
         }
         explained = state.relation.explained.get(name, {}).values() if holds["drifting"] else ()
-        faults = {} if excluded else sensors.of(name)
-        if name in silence.without_target and report.target.name and not excluded:
-            faults[report.target.name] = "vanished"
         mute, planned = state.mutes.active.get(name), state.mutes.next_of(name)
         return replace(
             part,
@@ -186,7 +192,7 @@ def _waiting(
     findings: Findings,
 ) -> str:
     """Why no subsystem could be compared."""
-    present, signals = attendance.subsystems, comparison.state.layout.signals
+    present, layout = attendance.subsystems, comparison.state.layout
     if not present:
         return "no rows have arrived yet"
     if config.target and not any(presence.rows for presence in present.values()):
@@ -198,20 +204,27 @@ def _waiting(
         return f"no row has had the target {config.target!r} yet{hint}"
     if len(present) < FEWEST_SUBSYSTEMS:
         return f"no verdict is possible with fewer than three subsystems ({len(present)} so far)"
+    if not comparison.state.watched and (unmatched := _unmatched_names(config, layout)):
+        return unmatched[0]
+    sent = median(presence.rows_seen for presence in present.values())
+    collecting = f"collecting, with {sent:,.0f} rows from a typical subsystem so far; "
     if config.target is None:
-        if signals and not comparison.roles.watched.any():
+        if layout.signals and sent > _FEW_DOZEN and not comparison.roles.watched.any():
             return "no watched signal is a measurement that has moved yet"
-        return "a verdict needs a few dozen ticks in which three subsystems send and work"
+        needs = "a verdict needs a few dozen ticks in which three subsystems send and work"
+        return collecting + needs
     if findings.obstacle:
         return findings.obstacle
-    ready = len(findings.subsystems.keys() - state.mutes.active.keys())
+    usable = present.keys() - {*state.mutes.active, *state.excluded}
+    ready = sum(present[name].warm and present[name].silent_for is None for name in usable)
     if ready < FEWEST_SUBSYSTEMS:
         rows = max(presence.warm_rows for presence in present.values())
-        return (
+        return collecting + (
             f"a verdict needs three subsystems with {rows} rows each that are not silent, "
             f"muted or excluded; there are {ready}"
         )
-    return "a verdict needs about 120 rows in which three subsystems work under like conditions"
+    needs = "a verdict needs a cycle, and about 120 rows in which three subsystems work alike"
+    return collecting + needs
 
 
 def _unmatched_names(config: FleetConfig, layout: Layout) -> list[str]:

@@ -1,6 +1,7 @@
 """Findings in words, for alerts and explanations."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
 
 from cpsmon.analysis.evidence import Cause, Measurement, SensorFault
 from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
@@ -51,7 +52,7 @@ def status(alert: Alert) -> str:
     return "STILL FIRING" if alert.change == "repeated" else "FIRING"
 
 
-def order(given: Order) -> str:
+def order(given: Order, zone: tzinfo = UTC) -> str:
     """
     >>> order(Order(time="", action="accept", by="kim", signal="flow", note="worn impeller"))
     'flow accepted by kim: worn impeller'
@@ -60,8 +61,8 @@ def order(given: Order) -> str:
     if given.signal:
         done = f"{given.signal} {done}"
     if given.until:
-        done += f" from {moment(given.start)}" if given.start else ""
-        done += f" until {moment(given.until)}"
+        done += f" from {moment(given.start, zone)}" if given.start else ""
+        done += f" until {moment(given.until, zone)}"
     return done + f" by {given.by}" * bool(given.by) + f": {given.note}" * bool(given.note)
 
 
@@ -73,6 +74,8 @@ def resolved(subsystems: Sequence[str], last: Incident, closed_by: str) -> str:
     if closed_by != "recovery":
         about = f"subsystem {subsystems[0]}" if subsystems else "the fleet"
         return f"the incident of {about} is closed with no recovery: {CLOSED_BY[closed_by]}"
+    if last.kind == "no_data" and last.signals:
+        return f"{listing(last.signals)} is arriving again"
     # The subsystem may have another incident, of other signals.
     signals = f" in {listing(last.signals, 5)}" * (last.kind == "drift")
     return _RECOVERED[last.kind].format(*subsystems) + signals
@@ -90,21 +93,27 @@ def group_summary(kind: AlertKind, names: Sequence[str], strongest: str) -> str:
     return f"{len(names)} subsystems {_TOGETHER[kind]} ({listing(names)}). For one, {strongest}"
 
 
-def period(began: Moment, ended: Moment | None, standing: bool) -> str:
+def period(began: Moment, ended: Moment | None, standing: bool, zone: tzinfo = UTC) -> str:
     """
     >>> period("2026-03-01T08:00:00Z", None, standing=False), period(1, 250, standing=True)
     ('since 2026-03-01 08:00 UTC', 'from the start to row 250')
     """
-    start = "the start" if standing else moment(began)
+    start = "the start" if standing else moment(began, zone)
     if ended is None:
         return f"since {start}"
-    return f"from {start.removesuffix(' UTC')} to {moment(ended)}"
+    return f"from {start.removesuffix(' UTC')} to {moment(ended, zone)}"
 
 
-def moment(when: Moment) -> str:
+def moment(when: Moment, zone: tzinfo = UTC) -> str:
+    """
+    >>> from zoneinfo import ZoneInfo
+    >>> moment("2026-03-01T08:00:05Z"), moment("2026-07-01T08:00:00Z", ZoneInfo("Europe/Rome"))
+    ('2026-03-01 08:00:05 UTC', '2026-07-01 10:00 CEST')
+    """
     if isinstance(when, int):
         return f"row {when}"
-    return f"{when[:10]} {when[11:19].removesuffix(':00')} UTC"
+    local = datetime.fromisoformat(when).astimezone(zone)
+    return f"{local:%Y-%m-%d %H:%M:%S}".removesuffix(":00") + f" {local:%Z}"
 
 
 def departure(
@@ -128,14 +137,14 @@ def departure(
         size += f" ({abs(relative):.1%})"
     side = "high" if observed > expected else "low"
     told = f"{signal} is {'a further ' * further}{size} too {side} {period}"
-    return told if total is None else f"{told}, {_total(total, unit)} in all"
+    return told if total is None else f"{told}, {total_of(total, unit)} in all"
 
 
 def stop(signal: str, period: str, hours: float | None, total: float | None, unit: str) -> str:
     if hours is None or total is None:
         return f"{signal} near zero {period}"
     lasted = duration(3600 * hours)
-    return f"{signal} near zero for {lasted} {period}, {_total(total, unit)} in all"
+    return f"{signal} near zero for {lasted} {period}, {total_of(total, unit)} in all"
 
 
 def figures(incident: Incident) -> tuple[str, ...]:
@@ -149,7 +158,7 @@ def quantity(value: float, unit: str) -> str:
     return f"{short_number(value)} {unit}".rstrip()
 
 
-def _total(total: float, unit: str) -> str:
+def total_of(total: float, unit: str) -> str:
     per_hour = f"{unit}h" if unit.endswith("W") else f"{unit}·h" if unit else "unit-hours"
     return ("+" if total > 0 else "") + quantity(total, per_hour)
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import product
+from math import isfinite
 from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -15,11 +16,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from cpsmon import __version__
-from cpsmon.engine.report import AlertKind, Incident, Severity, State, SubsystemReport
+from cpsmon.engine.history.periods import figures
+from cpsmon.engine.report import AlertKind, Incident, Rank, Severity, State, SubsystemReport
 from cpsmon.outputs.views import FleetView, Health, Watched
 
 MOST_SUBSYSTEMS_WITH_PAIRS = 50
 MOST_INCIDENTS_WITH_SERIES = 100  # of a fleet
+MOST_RANKS = 10
+MOST_SERIES_FOR_ALL_READINGS = 500  # subsystems times watched signals
 
 _FLEET_KINDS = ("split", "no_data")
 
@@ -92,13 +96,45 @@ def _open_counts(view: FleetView) -> Iterator[Sample]:
 
 def _of_incident(name: str, summary: str, value: Callable[[Incident], float | None]) -> _Family:
     def of_the_worst(view: FleetView) -> Iterable[Sample]:
-        worst = sorted(_open(view), key=lambda i: (i.severity, -abs(i.relative or 0), i.number))
+        worst = sorted(
+            view.record.open, key=lambda i: (i.severity, -abs(i.relative or 0), i.number)
+        )
         return {
             (incident.subsystem or "", incident.kind, incident.signal or ""): value(incident)
             for incident in reversed(worst[:MOST_INCIDENTS_WITH_SERIES])
         }.items()
 
     return _Family(f"incident_{name}", ("subsystem", "kind", "signal"), summary, of_the_worst)
+
+
+def _of_rank(name: str, summary: str, value: Callable[[int, Rank], float | None]) -> _Family:
+    def of_the_worst(view: FleetView) -> Iterable[Sample]:
+        ranks = enumerate(view.ranking[:MOST_RANKS], 1)
+        return (((rank.subsystem, rank.signal), value(place, rank)) for place, rank in ranks)
+
+    return _Family(f"ranking_{name}", ("subsystem", "signal"), summary, of_the_worst)
+
+
+def _of_reading(name: str, summary: str, figure: str) -> _Family:
+    """At the last tick. In a large fleet, only of the series that somebody will look at."""
+
+    def of_some(view: FleetView) -> Iterator[Sample]:
+        if (frame := view.record.latest) is None:
+            return
+        layout, values = frame.layout, figures(frame.series)[figure]
+        chosen: Iterable[tuple[str, str]] = product(layout.subsystems, layout.signals)
+        if values.size > MOST_SERIES_FOR_ALL_READINGS:
+            named: Iterable[Rank | Incident] = (
+                *view.ranking[:MOST_RANKS],
+                *view.record.open[:MOST_INCIDENTS_WITH_SERIES],
+            )
+            chosen = dict.fromkeys((each.subsystem or "", each.signal or "") for each in named)
+        for subsystem, signal in chosen:
+            if subsystem in layout.row and signal in layout.column:
+                value = float(values[layout.series(subsystem, signal)])
+                yield (subsystem, signal), value if isfinite(value) else None
+
+    return _Family(f"signal_{name}", ("subsystem", "signal"), summary, of_some)
 
 
 _INTAKE = [
@@ -158,6 +194,13 @@ _INCIDENTS = [
     _of_incident("expected", "What the peers suggest for that.", lambda i: i.expected),
     _of_incident("relative_ratio", "Observed over expected, less 1.", lambda i: i.relative),
     _of_incident("accumulated", "Observed less expected, summed over hours.", lambda i: i.total),
+    _of_incident("acknowledged", "1 once somebody is on it.", lambda i: i.acknowledged),
+    _of_rank("position", "A series' place in the ranking; 1 is the worst.", lambda place, _: place),
+    _of_rank("relative_ratio", "Observed over a typical peer's, less 1.", lambda _, r: r.relative),
+    _of_rank("accumulated", "Their difference, summed over hours.", lambda _, rank: rank.total),
+    _of_reading("observed", "The last reading of a watched signal.", "observed"),
+    _of_reading("expected", "What was expected of that reading.", "expected"),
+    _of_reading("peers", "What a typical working peer read.", "peers"),
 ]
 
 _EVIDENCE = [

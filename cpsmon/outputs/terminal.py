@@ -1,6 +1,7 @@
 """Reports and alerts for a terminal. Names are printed as text, never as markup or escapes."""
 
 from collections.abc import Sequence
+from datetime import UTC, tzinfo
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -150,7 +151,7 @@ def ranking_table(ranking: Sequence[Rank]) -> Table:
     return table
 
 
-def notes(part: SubsystemReport) -> list[str]:
+def notes(part: SubsystemReport, zone: tzinfo = UTC) -> list[str]:
     found = [f"{feature} {fault}" for feature, fault in part.sensors.items()]
     found += [f"tolerated: {told}" for told in part.tolerated]
     if part.unlike_inputs:
@@ -162,13 +163,13 @@ def notes(part: SubsystemReport) -> list[str]:
         found.append(f"its rows are dated {duration(abs(part.clock_offset))} {side}")
     if part.muted_until:
         reason = f" ({part.mute_reason})" if part.mute_reason else ""
-        found.append(f"muted until {part.muted_until[:19]}Z{reason}")
+        found.append(f"muted until {wording.moment(part.muted_until, zone)}{reason}")
     if part.next_mute:
-        found.append("to be muted from {:.19}Z to {:.19}Z".format(*part.next_mute))
+        found.append("to be muted " + wording.period(*part.next_mute, False, zone))
     if part.accepted:
         found.append(f"difference accepted in {listing(part.accepted)}")
     if part.reset_at:
-        found.append(f"reset at {part.reset_at[:19]}Z")
+        found.append(f"reset at {wording.moment(part.reset_at, zone)}")
     return [*found, "excluded"] if part.excluded else found
 
 

@@ -2,46 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, Self
 
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.fleet import Fleet
 from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Alert, Rank, Report, State
-
-HISTORY = 120  # cycles
-
-
-@dataclass(frozen=True)
-class Moment:
-    """What is kept of an earlier report. The tuples run in step with `subsystems`."""
-
-    cycle: int
-    time: str | None
-    subsystems: tuple[str, ...]
-    states: tuple[State, ...]
-    consistencies: tuple[float | None, ...]
-    scores: tuple[float | None, ...]
-    lower_limit: float | None  # of consistency
-
-    @classmethod
-    def of(cls, report: Report) -> Self:
-        parts = report.subsystems.values()
-        return cls(
-            report.cycle,
-            report.time,
-            tuple(report.subsystems),
-            tuple(part.state for part in parts),
-            tuple(part.consistency for part in parts),
-            tuple(part.score for part in parts),
-            report.band.lower if report.band else None,
-        )
+from cpsmon.engine.report import Rank, Report
 
 
 @dataclass(frozen=True, kw_only=True)
 class FleetView:
     report: Report
-    history: tuple[Moment, ...]  # oldest first
+    record: Record
     retrain_every: float
     # The counts are live. Those of rows and predictions are by subsystem.
     rows_seen: dict[str, int]
@@ -49,9 +23,27 @@ class FleetView:
     predictions: dict[str, dict[str, int]]
     rejected: dict[str, int]
     cycles: int
-    failed_cycles: int
-    cycle_seconds: float | None
-    cycle_problem: str | None  # why the last cycle failed, if it did
+    failed_cycles: int = 0
+    cycle_seconds: float | None = None
+    cycle_problem: str | None = None  # why the last cycle failed, if it did
+
+    @cached_property
+    def ranking(self) -> list[Rank]:
+        return self.record.ranking()
+
+    @classmethod
+    def of(cls, fleet: Fleet, report: Report, record: Record) -> Self:
+        subsystems = fleet.subsystems.by_name
+        return cls(
+            report=report,
+            record=record,
+            retrain_every=fleet.config.retrain_every,
+            rows_seen={name: subsystem.rows_seen for name, subsystem in subsystems.items()},
+            window_rows={name: len(subsystem.window) for name, subsystem in subsystems.items()},
+            predictions={name: dict(counts) for name, counts in fleet.predictions.counts.items()},
+            rejected={"malformed": 0, **fleet.rejected},
+            cycles=report.cycle,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,12 +62,7 @@ class Watched(Protocol):
 
     def views(self) -> dict[str, FleetView]: ...
 
-    def alerts(self) -> list[Alert]:
-        """The alert history of all fleets, oldest first."""
-
     def record(self, fleet: str) -> Record: ...
-
-    def ranking(self, fleet: str) -> list[Rank]: ...
 
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
         """Raises KeyError for an unknown fleet, and Rejected if there is no model or feature."""

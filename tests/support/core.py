@@ -27,6 +27,12 @@ class HandFed(Core):
     def fleet(self):
         return self.watches["grid"].fleet
 
+    def alerts(self):
+        return [alert for _, alert in self.store.alerts]
+
+    def ranking(self, fleet):
+        return self.record(fleet).ranking()
+
     def incidents(self, fleet="grid"):
         return self.record(fleet).incidents()
 

@@ -18,6 +18,7 @@ _TICKS_BETWEEN_VERDICTS = 16
 class Chronicle:
     def __init__(self) -> None:
         self.finished: list[Frame] = []  # since the driver last took them
+        self.latest: Frame | None = None  # the last tick by itself
         self._verdicts: Floats = np.empty((HOURS_IDLE, 0))
         self._noted: tuple[Report, Layout] | None = None
         self._due = -inf
@@ -43,6 +44,7 @@ class Chronicle:
             series=series[..., watched],
             verdicts=np.vstack([self._verdicts, idle]),
         )
+        self.latest = frame
         self.finished += state.recorder.add(frame)
 
 

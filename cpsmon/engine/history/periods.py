@@ -7,7 +7,7 @@ from bisect import bisect_right, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -71,6 +71,7 @@ class Point:
     expected: float | None
     lower: float | None
     upper: float | None
+    peers: float | None  # a typical working one, with no allowance for this one's baseline
     state: State | None
     score: float | None
     consistency: float | None
@@ -87,24 +88,30 @@ def points(frames: Iterable[Frame], signal: str | None, period: Period, most: in
             merge(verdict, frame.verdicts[:, 0], at.HOURS_IDLE)
             if signal in frame.layout.column:
                 merge(series, frame.series[:, 0, frame.layout.column[signal]], at.READ)
-        with np.errstate(all="ignore"):
-            observed = series[at.OBSERVED] / series[at.READ]
-            expected = observed - series[at.DIFFERENCE] / series[at.COMPARED]
-            band = series[at.BAND] / series[at.COMPARED] or np.nan
-        figures = {
+        values = figures(series) | {"score": verdict[at.SCORE]}
+        values["consistency"] = -verdict[at.CONSISTENCY]
+        known = {name: rounded(v) + 0.0 if np.isfinite(v) else None for name, v in values.items()}
+        state = state_of(verdict[at.STATE])
+        found.append(Point(time=same[0].time, end=same[-1].end, state=state, **known))
+    return found
+
+
+def figures(series: Floats) -> dict[str, Any]:
+    """From a frame's sums, of one series or of many. What is not known is not finite."""
+    with np.errstate(all="ignore"):
+        observed = series[at.OBSERVED] / series[at.READ]
+        expected = observed - series[at.DIFFERENCE] / series[at.COMPARED]
+        band = np.where(series[at.BAND] > 0, series[at.BAND] / series[at.COMPARED], np.nan)
+        own, typical, hours = series[at.RANKED]
+        return {
             "observed": observed,
             "lowest": -series[at.LOWEST],
             "highest": series[at.HIGHEST],
             "expected": expected,
             "lower": expected - band,
             "upper": expected + band,
-            "score": verdict[at.SCORE],
-            "consistency": -verdict[at.CONSISTENCY],
+            "peers": observed - (own - typical) / hours,
         }
-        known = {name: rounded(v) + 0.0 if np.isfinite(v) else None for name, v in figures.items()}
-        state = state_of(verdict[at.STATE])
-        found.append(Point(time=same[0].time, end=same[-1].end, state=state, **known))
-    return found
 
 
 def state_of(code: float) -> State | None:

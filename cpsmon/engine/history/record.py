@@ -46,6 +46,10 @@ class Record:
     roles: Roles
     accepted: Sequence[tuple[str, str]]
     excluded: frozenset[str]
+    interval: float  # seconds between ticks
+    latest: Frame | None  # the last tick by itself
+    ledger: Ledger  # of all the time that the fleet has been watched, as is `blames`
+    blames: Blames
 
     @property
     def watched(self) -> list[str]:
@@ -81,11 +85,14 @@ class Record:
         frames = self.archive.frames(period, _FRAMES_AN_OUTLINE)
         return outline(frames, self.layout.signals, period, columns)
 
-    def ranking(self, found: Outline) -> list[Rank]:
-        """For the outline's period."""
-        blames, layout = _blames(self.incidents(*found.period), found), found.layout
-        blames.accept(self.accepted)
-        ranks = ranking(Ledger(found.ranked), layout, self.roles, blames, self.publisher)
+    def ranking(self, found: Outline | None = None) -> list[Rank]:
+        """For the outline's period, or else for all the time that the fleet has been watched."""
+        ledger, layout, blames = self.ledger, self.layout, self.blames
+        if found:
+            ledger, layout = Ledger(found.ranked), found.layout
+            blames = _blames(self.incidents(*found.period), found)
+            blames.accept(self.accepted)
+        ranks = ranking(ledger, layout, self.roles, blames, self.publisher)
         return [rank for rank in ranks if rank.subsystem not in self.excluded]
 
 

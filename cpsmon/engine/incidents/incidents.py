@@ -143,6 +143,8 @@ def _key(evidence: Evidence) -> tuple[str, str | None, str | None, bool]:
 
 def _same_fault(case: Case, new: Evidence) -> bool:
     """For an incident of the same kind and subsystem."""
+    if new.kind == "no_data":  # rows that stop are news, even if a signal had stopped before
+        return bool(new.signal) == bool(case.lead.signal)
     if new.kind != "drift":
         return True
     if new.standing and case.lead.standing:

@@ -1,9 +1,11 @@
 """An incident as users see it: which subsystem, which signal, since when and how much."""
 
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from typing import Any
 
 from cpsmon.config.fleet import FleetConfig
+from cpsmon.config.source import zone_named
 from cpsmon.engine import wording
 from cpsmon.engine.incidents.evidence import Evidence, Size
 from cpsmon.engine.incidents.incidents import Case
@@ -15,6 +17,11 @@ class Publisher:
     fleet: str
     config: FleetConfig
     timed: bool  # if not, the engine's times are the rows' positions
+
+    @property
+    def zone(self) -> tzinfo:
+        """In which times are put into words."""
+        return zone_named(self.config.timezone)
 
     def incident(self, case: Case) -> Incident:
         lead = case.lead
@@ -55,6 +62,7 @@ class Publisher:
             self.moment(evidence.began),
             None if evidence.ended is None else self.moment(evidence.ended),
             evidence.standing,
+            self.zone,
         )
         if evidence.kind == "stopped":
             hours = evidence.size.hours if evidence.size and self.timed else None

@@ -52,7 +52,8 @@ class Table:
         """Leave rows out, and say so."""
         if skipped := set(rows):
             more = f", and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
-            _log.warning("%s: skipped a row %s%s", self.where(min(skipped)), why, more)
+            told = f"{self.where(min(skipped))}: skipped a row {why}{more}"
+            _log.warning("%s", told, extra={"skipped": len(skipped)})
             for cells in (self.lines, *self.columns.values()):
                 cells[:] = [cell for row, cell in enumerate(cells) if row not in skipped]
 

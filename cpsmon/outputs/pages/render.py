@@ -4,6 +4,7 @@ Invariants: every value is escaped; a page needs no other file; and its policy l
 style sheet and script run, so a template may use no `style` attribute.
 """
 
+import shlex
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
@@ -15,17 +16,15 @@ from markupsafe import Markup
 
 from cpsmon import __version__
 from cpsmon.analysis.evidence import Levels
-from cpsmon.analysis.rules.rule_sets import short_number
+from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
 from cpsmon.engine import wording
-from cpsmon.engine.report import Alert
 from cpsmon.outputs.pages.heat_map import SHADES
 from cpsmon.outputs.pages.standing import sentence
 from cpsmon.outputs.terminal import notes
-from cpsmon.outputs.views import Moment
 
 _STYLE, _SCRIPT = (
     Markup((files(__package__) / "templates" / name).read_text("utf-8"))
-    for name in ("style.css", "refresh.js")
+    for name in ("style.css", "page.js")
 )
 
 
@@ -40,10 +39,6 @@ _FILE_POLICY = (
 LIVE_POLICY = (
     f"{_FILE_POLICY}; script-src {_digest(_SCRIPT)}; connect-src 'self'; frame-ancestors 'self'"
 )
-
-
-def _when(moment: Moment | Alert) -> str:
-    return f"{moment.time[:10]} {moment.time[11:19]}" if moment.time else f"cycle {moment.cycle}"
 
 
 def _about_scores(flag: float) -> str:
@@ -62,13 +57,17 @@ def _side_by_side(own: float, peers: float) -> tuple[str, str]:
     return next((pair for pair in texts if pair[0] != pair[1]), texts[0])
 
 
-def _query(fleet: str, subsystem: str | None = None) -> str:
+def _query(fleet: str, **keys: str | None) -> str:
     """Relative, so that it works under a proxy's prefix. A path could not hold a name like `..`."""
-    return "?" + urlencode({"fleet": fleet} | ({"subsystem": subsystem} if subsystem else {}))
+    return "?" + urlencode({"fleet": fleet} | {key: text for key, text in keys.items() if text})
 
 
-def _anchor(_fleet: str, subsystem: str | None = None) -> str:
-    return f"#subsystem-{quote(subsystem, safe='')}" if subsystem else "#top"
+def _anchor(_fleet: str, **keys: str | None) -> str:
+    """A report has a part for each subsystem and incident, with one signal and period."""
+    named = (
+        f"#{k}-{quote(keys[k] or '', safe='')}" for k in ("incident", "subsystem") if k in keys
+    )
+    return next(named, "#top")
 
 
 def _environment(live: bool) -> Environment:
@@ -81,7 +80,7 @@ def _environment(live: bool) -> Environment:
         auto_reload=False,
     )
     environment.filters |= {
-        "when": _when,
+        "shell": shlex.quote,
         "sentence": sentence,
         "notes": notes,
         "listing": wording.listing,
@@ -99,6 +98,8 @@ def _environment(live: bool) -> Environment:
         policy=_FILE_POLICY,
         version=__version__,
         shades=SHADES,
+        closed_by=wording.CLOSED_BY,
+        tell_apart=tell_apart,
         about_scores=_about_scores,
         side_by_side=_side_by_side,
         evidence_in_words=wording.sentence,
@@ -115,3 +116,7 @@ def live_page(template: str, **context: Any) -> str:
 
 def file_page(template: str, **context: Any) -> str:
     return _FILE.get_template(template).render(context)
+
+
+def refusal_page() -> str:
+    return file_page("refused.html")

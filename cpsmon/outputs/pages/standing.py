@@ -1,8 +1,9 @@
 """How a fleet stands: who comes first, and what the headline says.
 
-Invariant: the headline is calm only if no alert fires and some subsystems were compared.
+Invariant: the headline is calm only if no incident is open and every subsystem was compared.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +11,6 @@ from typing import Literal
 from cpsmon.analysis.data.values import natural_order
 from cpsmon.analysis.evidence import Levels
 from cpsmon.engine.report import Alert, AlertKind, Report, State, SubsystemReport
-from cpsmon.outputs.views import FleetView
 
 WORST_FIRST: tuple[State, ...] = (
     "stopped",
@@ -25,6 +25,7 @@ WORST_FIRST: tuple[State, ...] = (
 
 _KINDS: tuple[AlertKind, ...] = ("no_data", "split", "stopped", "drift", "sensor", "silent")
 _MOST_NAMES = 3
+_NO_ROWS = "No rows are arriving"
 _SAID: dict[str, tuple[str, str]] = {  # of one subsystem, and of several
     "drift": ("is drifting", "are drifting"),
     "sensor": ("has a faulty sensor", "have faulty sensors"),
@@ -41,25 +42,21 @@ class Headline:
     detail: str = ""
 
 
-def subsystems_of(view: FleetView) -> dict[str, SubsystemReport]:
-    """The worst first, with those that have arrived since the report."""
-    newcomers = {
-        name: SubsystemReport(state="warming_up", rows=rows, rows_seen=view.rows_seen[name])
-        for name, rows in view.window_rows.items()
-        if name not in view.report.subsystems
-    }
-    return worst_first(view.report.subsystems | newcomers, view.report.flag_score)
-
-
-def worst_first(parts: dict[str, SubsystemReport], flag_score: float) -> dict[str, SubsystemReport]:
+def worst_first(
+    parts: dict[str, SubsystemReport], flag_score: float, troubled: Sequence[str] = ()
+) -> dict[str, SubsystemReport]:
+    """`troubled` have had incidents, the most harmful first. They precede all that have not."""
+    place = {name: number for number, name in enumerate(troubled)}
     notable = Levels(flag_score).hold
 
-    def rank(name: str) -> tuple[int, float, tuple[object, ...]]:
+    def rank(name: str) -> tuple[int, int, float, tuple[object, ...]]:
         part = parts[name]
-        state = "suspect" if part.sensors and part.state == "ok" else part.state
+        state = "suspect" if part.sensors and part.state == "unknown" else part.state
+        if name in place and state in ("ok", "warming_up"):
+            state = "unknown"
         # Low scores are noise, and sorting by them would shuffle a healthy fleet at every cycle.
         score = part.score if part.score and part.score >= notable else 0.0
-        return WORST_FIRST.index(state), -score, natural_order(name)
+        return WORST_FIRST.index(state), place.get(name, len(place)), -score, natural_order(name)
 
     return {name: parts[name] for name in sorted(parts, key=rank)}
 
@@ -74,30 +71,35 @@ def headline(report: Report) -> Headline:
     parts = report.subsystems
     if firing := firing_of(report):
         kinds = dict.fromkeys(alert.kind for alert in firing)
-        first, *others = (
-            _about(k, list({n for a in firing if a.kind == k for n in a.subsystems})) for k in kinds
-        )
+        first, *others = (_about_alerts([a for a in firing if a.kind == k], parts) for k in kinds)
         return Headline("alert", first, " ".join(f"{other}." for other in others))
-    if drifting := [name for name, part in parts.items() if part.state == "drifting"]:
-        return Headline("suspect", _about("drift", drifting), "No alert fires during a mute.")
-    if stopped := [name for name, part in parts.items() if part.state == "stopped"]:
-        return Headline("suspect", _about("stopped", stopped), "No alert fires during a mute.")
+    for kind in _KINDS:
+        if names := [n for n, p in parts.items() if any(i.kind == kind for i in p.incidents)]:
+            muted = all(parts[name].muted_until for name in names)
+            return Headline("suspect", _about(kind, names), "No alert fires during a mute." * muted)
     if suspects := [name for name, part in parts.items() if part.state == "suspect"]:
         return Headline("suspect", _about("suspect", suspects), "More rows will settle it.")
-    alike = sum(part.state == "ok" and part.score is not None for part in parts.values())
-    if report.waiting or not alike:
+    counts = Counter(part.state for part in parts.values())
+    if report.waiting or not counts["ok"]:
         return Headline("warming_up", "No verdict yet", sentence(report.waiting or ""))
-    how_many = f"All {alike}" if alike == len(parts) else f"{alike} of {len(parts)}"
-    return Headline("ok", f"{how_many} subsystems behave alike")
+    alike = counts.pop("ok")
+    if not counts:
+        return Headline("ok", f"All {alike} subsystems behave alike")
+    rest = ", ".join(f"{count} {state.replace('_', ' ')}" for state, count in counts.items())
+    text = f"{alike} of {len(parts)} subsystems behave alike"
+    return Headline("unknown", text, f"Not judged: {rest}.")
 
 
-def replay_headline(fired: Sequence[Alert], last: Report) -> Headline:
-    now = headline(last)
-    if not fired and now.tone == "warming_up":
-        return Headline(now.tone, "The recording ends without a verdict", now.detail)
-    count = {0: "No alert", 1: "One alert"}.get(len(fired), f"{len(fired)} alerts")
-    detail = f"At the end: {now.text[0].lower()}{now.text[1:]}. {now.detail}"
-    return Headline("alert" if fired else now.tone, f"{count} would have fired", detail)
+def _about_alerts(alerts: Sequence[Alert], parts: dict[str, SubsystemReport]) -> str:
+    """Of one kind. A member of a group whose own incident has closed is not named."""
+    kind, names = alerts[0].kind, {name for alert in alerts for name in alert.subsystems}
+    if kind == "no_data":
+        lost = all(alert.signal for alert in alerts)
+        return f"The signal {alerts[0].signal} has stopped arriving" if lost else _NO_ROWS
+    if kind == "split":
+        return "The fleet has split into two camps"
+    still = {n for n in names & parts.keys() if any(i.kind == kind for i in parts[n].incidents)}
+    return _about(kind, list(still or names))
 
 
 def sentence(text: str) -> str:
@@ -109,10 +111,6 @@ def _about(kind: str, names: list[str]) -> str:
     >>> _about("drift", ["3"]), _about("silent", ["b", "a"]), _about("drift", list("abcd"))
     ('Subsystem 3 is drifting', 'Subsystems a and b are silent', '4 subsystems are drifting')
     """
-    if kind == "no_data":
-        return "No rows are arriving"
-    if kind == "split":
-        return "The fleet has split into two camps"
     one, several = _SAID[kind]
     *others, last = sorted(names, key=natural_order)
     if len(names) > _MOST_NAMES:

@@ -28,7 +28,7 @@ def make_app(
 ) -> Flask:
     app = Flask("cpsmon", static_folder=None)
     app.before_request(gate.admit)
-    app.register_blueprint(page.blueprint(watched, health))
+    app.register_blueprint(page.blueprint(watched, health, gate.has_token))
     app.register_blueprint(records.blueprint(watched, obey, gate))
     collectors = registry(watched, health)
     for collector in (gate, *more_metrics):

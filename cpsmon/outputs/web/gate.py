@@ -12,6 +12,8 @@ from flask import Response, request
 from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from cpsmon.outputs.pages.render import refusal_page
+
 _PROBES = ("/healthz", "/readyz")
 _REFUSAL = b'{"error":"give the token, as a bearer token or as the password of any user"}'
 
@@ -42,6 +44,8 @@ class Gate(Collector):
         self.count("unauthorized")
         # Basic makes a browser ask for it.
         challenges = [("WWW-Authenticate", f'{way} realm="cpsmon"') for way in ("Basic", "Bearer")]
+        if "text/html" in request.headers.get("Accept", ""):
+            return Response(refusal_page(), 401, challenges, mimetype="text/html")
         return Response(_REFUSAL, 401, challenges, mimetype="application/json")
 
     def count(self, reason: Literal["unauthorized", "too_large"]) -> None:

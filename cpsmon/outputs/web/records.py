@@ -12,6 +12,7 @@ from cpsmon.config.orders import OrderRequest
 from cpsmon.engine.history.record import Record
 from cpsmon.errors import InputError, suggestion
 from cpsmon.outputs import queries
+from cpsmon.outputs.pages.report import period_report
 from cpsmon.outputs.views import Watched
 from cpsmon.outputs.web.gate import Gate
 
@@ -34,7 +35,7 @@ def blueprint(watched: Watched, obey: Obey, gate: Gate) -> Blueprint:
         check_fleet(watched, name)
         return watched.record(name)
 
-    @routes.get("/<any(incidents, history, orders):what>")
+    @routes.get("/<any(incidents, history, orders, ranking):what>")
     def listed(name: str, what: str) -> Response:
         return json_response(getattr(queries, what)(record_of(name), request.args, time.time()))
 
@@ -43,12 +44,11 @@ def blueprint(watched: Watched, obey: Obey, gate: Gate) -> Blueprint:
         found = record_of(name).incident(incident)
         return json_response(found or abort(404, f"there is no incident {incident!r}"))
 
-    @routes.get("/ranking")
-    def ranking(name: str) -> Response:
-        record = record_of(name)
-        if request.args:
-            return json_response(queries.ranking(record, request.args, time.time()))
-        return json_response(watched.ranking(name))
+    @routes.get("/report")
+    def report(name: str) -> Response:
+        check_fleet(watched, name)
+        page = period_report(watched.view(name), request.args, time.time())
+        return Response(page, headers={"X-Content-Type-Options": "nosniff"}, mimetype="text/html")
 
     @routes.post("/orders")
     def order(name: str) -> Response:

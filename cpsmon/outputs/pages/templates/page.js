@@ -1,7 +1,8 @@
 // Fetches the page anew and changes only what differs, so that the reader's place, focus and
-// opened sections all stay.
+// opened sections all stay. It also sends the orders of the page's forms.
 const seconds = Number(document.body.dataset.refresh);
 const offline = document.getElementById("offline");
+const said = document.getElementById("said");
 
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -40,14 +41,48 @@ function morph(old, fresh) {
 async function refresh() {
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(20000) });
+    if (response.status === 401) throw new Error("the token has changed");
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     morph(document.getElementById("top"), fresh.getElementById("top"));
     document.title = fresh.title;
     offline.hidden = true;
   } catch {
+    document.title = "No answer · cpsmon";
     offline.hidden = false;
   }
-  setTimeout(refresh, seconds * 1000);
 }
 
-setTimeout(refresh, seconds * 1000);
+async function keepRefreshing() {
+  await refresh();
+  setTimeout(keepRefreshing, seconds * 1000);
+}
+
+setTimeout(keepRefreshing, seconds * 1000);
+
+document.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const form = event.target;
+  try {
+    const response = await fetch(new URL(form.dataset.to, location.href), {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(Object.fromEntries(new FormData(form))),
+    });
+    const answer = await response.json();
+    said.textContent = answer.done ?? `Nothing was done: ${answer.error}`;
+    if (response.ok) form.reset();
+  } catch {
+    said.textContent = "cpsmon did not answer, so the order may not have arrived.";
+  }
+  said.hidden = false;
+  await refresh();
+});
+said.addEventListener("click", () => (said.hidden = true));
+
+// Paper cannot be unfolded.
+let folded = [];
+addEventListener("beforeprint", () => {
+  folded = [...document.querySelectorAll("details:not([open])")];
+  for (const each of folded) each.open = true;
+});
+addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)));
