@@ -44,3 +44,10 @@ def daemon(tmp_path, broker):
     """Not started yet, so that a test can change its `settings` first."""
     with Daemon(tmp_path, broker.url) as prepared:
         yield prepared
+
+
+@pytest.fixture(scope="session")
+def table():
+    from tests.support.wire import faulty_table
+
+    return faulty_table()

@@ -15,7 +15,7 @@ from panels import (
     timeline,
     words,
 )
-from queries import BAND, FLAG, FLEET, by, mirrored, of_daemon, of_fleet, rate
+from queries import BAND, FLAG, FLEET, by, mirrored, of_daemon, of_fleet, percent, rate
 
 
 def linked(panel):
@@ -56,28 +56,26 @@ def fleet_panels():
             title.capitalize(), f"Subsystems that are {title}.", f"sum({in_state})", width=2
         ).thresholds(steps("text", (1, STATES[state])))
     incident, series = "subsystem, kind, signal", "subsystem, signal"
+    began = by(incident, "incident_began_timestamp_seconds")
     yield listing(
         "Open incidents",
         "Which subsystem, which signal, since when and how much.",
         {
-            "since": (
-                f"1000 * {by(incident, 'incident_began_timestamp_seconds')}",
-                "dateTimeAsIso",
-            ),
-            "difference": (by(incident, "incident_relative_ratio"), "percentunit"),
-            "in all": (by(incident, "incident_accumulated"), "short"),
-            "acknowledged": (by(incident, "incident_acknowledged"), "bool_yes_no"),
+            "hours so far": f"round((time() - {began}) / 3600, 0.1)",
+            "difference, %": percent(by(incident, "incident_relative_ratio")),
+            "in all": by(incident, "incident_accumulated"),
+            "acknowledged": by(incident, "incident_acknowledged"),
         },
-        "since",
+        "hours so far",
         width=14,
-    ).no_value("none")
+    )
     yield listing(
         "Ranking",
         "The ten worst signals against a typical working peer, since watching began.",
         {
-            "place": (by(series, "ranking_position"), "none"),
-            "difference": (by(series, "ranking_relative_ratio"), "percentunit"),
-            "in all": (by(series, "ranking_accumulated"), "short"),
+            "place": by(series, "ranking_position"),
+            "difference, %": percent(by(series, "ranking_relative_ratio")),
+            "in all": by(series, "ranking_accumulated"),
         },
         "place",
         width=10,

@@ -111,19 +111,15 @@ def names(title, description, expression, legend, nothing, width=4):
 
 
 def listing(title, description, columns, sort_by, width):
-    """A row for each set of labels. `columns` maps a heading to its expression and unit."""
-    queries = {heading: expression for heading, (expression, _) in columns.items()}
+    """A row for each set of labels. `columns` maps each heading to its expression."""
     headings = {f"Value #{ref}": h for ref, h in zip(ascii_uppercase, columns, strict=False)}
     tidy = {"excludeByName": {"Time": True}, "renameByName": headings}
-    panel = (
-        _panel(table, title, description, "none", width, 8, queries, instant=True)
+    return (
+        _panel(table, title, description, "locale", width, 8, columns, instant=True)
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(model.DataTransformerConfig("organize", options=tidy))
         .with_transformation(_sorted_by(sort_by))
     )
-    for heading, (_, unit) in columns.items():
-        panel.with_override(_fields("include", [heading]), [model.DynamicConfigValue("unit", unit)])
-    return panel
 
 
 def against_expected(title, description, legend, chosen):
@@ -131,10 +127,7 @@ def against_expected(title, description, legend, chosen):
     queries = {
         f"{legend} {name}": chosen(f"signal_{name}") for name in ("observed", "expected", "peers")
     }
-    dashed = model.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [6, 6]})
-    return lines(title, description, "none", queries, width=24).with_override(
-        model.MatcherConfig("byFrameRefID", "B"), [dashed]
-    )
+    return lines(title, description, "none", queries, width=24)
 
 
 def lines(title, description, unit, queries, width=12, limits=()):

@@ -18,6 +18,10 @@ def rate(labels, counter, selector=FLEET):
     return f"sum by ({labels}) (rate(cpsmon_{counter}{{{selector}}}[$__rate_interval]))"
 
 
+def percent(ratio):
+    return f"round(100 * {ratio}, 0.1)"
+
+
 def of_daemon(series):
     """For the daemon that serves the fleet."""
     return f"({series} and on (job, instance) cpsmon_cycles_total{{{FLEET}}})"

@@ -70,6 +70,6 @@ def _tell(where: str, outcome: Outcome) -> None:
     if outcome.covered:
         print(f"Skipped {outcome.covered:,} rows of a time that the store already holds.")
     print(
-        f"New incidents: {outcome.incidents:,}. Open now: {outcome.open_incidents:,}, which the "
-        "daemon announces when it starts. `cpsmon incidents` lists them."
+        f"New incidents: {outcome.incidents:,}. Open now: {outcome.open_incidents:,}. "
+        "The daemon announces only those that still last, and `cpsmon incidents` lists all."
     )

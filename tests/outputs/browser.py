@@ -1,9 +1,11 @@
-"""Headless Chromium."""
+"""Headless Chromium and Firefox."""
 
 import json
 import os
+import shutil
 from contextlib import contextmanager
 
+import pytest
 from selenium import webdriver
 
 from tests.support.needs import program
@@ -30,6 +32,20 @@ def chromium():
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
+        yield browser
+
+
+@contextmanager
+def firefox():
+    """Debian has no driver for it, so the test is skipped where none has been installed."""
+    if not (shutil.which("firefox-esr") and shutil.which("geckodriver")):
+        pytest.skip("needs firefox-esr and geckodriver")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox-esr")
+    options.add_argument("--headless")
+    with webdriver.Firefox(
+        options, webdriver.FirefoxService(shutil.which("geckodriver"))
+    ) as browser:
         yield browser
 
 

@@ -1,11 +1,21 @@
 """Fleets worth looking at, and a stand-in for the daemon that shows them."""
 
+import sqlite3
+import threading
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
-from cpsmon.outputs.views import FleetView, Health, Moment
+from werkzeug.serving import make_server
+
+from cpsmon.daemon.control import Control
+from cpsmon.engine.history.chronicle import Chronicle
+from cpsmon.outputs.views import FleetView, Health
 from cpsmon.outputs.web.app import make_app
 from cpsmon.outputs.web.gate import Gate
+from cpsmon.store.archive import Additions, StoredArchive
+from cpsmon.store.database import open_scratch
 from tests.support.plant import Plant, pump
 
 # No slash, plus or hash, so that it can be a level of a topic.
@@ -28,7 +38,7 @@ def worn_and_stuck(rng):
 
 def troubled_plant(odd):
     """Four healthy pumps, and `odd`, which drifts and has a stuck sensor."""
-    plant = Plant(size=4, healthy=marked_up, ensemble="trees")
+    plant = RecordedPlant(size=4, healthy=marked_up, ensemble="trees")
     plant.names.append(odd)
     return plant.run(1, rows=200).run(3, rows=150, **{odd: worn_and_stuck})
 
@@ -47,33 +57,62 @@ def grown(report, size):
 
 
 class Shown:
-    """Reports, oldest first, as the daemon's outputs would see them."""
+    """Reports as the daemon's outputs would see them, each with the plant's record."""
 
-    def __init__(self, reports, alerts=(), token=None):
-        self.reports, self._alerts = list(reports), list(alerts)
+    def __init__(self, plant, *reports, token=None):
+        self._plant = plant
+        self._reports = {report.fleet: report for report in reports or [plant.report]}
         self.health = Health(None, None, None)
-        self.app = make_app(self, lambda: self.health, None, Gate(token, lambda: 1000))
+        self.app = make_app(self, lambda: self.health, None, None, Gate(token, lambda: 1000))
 
     def get(self, path, **options):
         return self.app.test_client().get(path, **options)
 
-    def alerts(self):
-        return self._alerts
-
     def views(self):
-        return {report.fleet: self._view(report) for report in self.reports}
+        return {name: self._view(report) for name, report in self._reports.items()}
 
-    def _view(self, last):
-        return FleetView(
-            report=last,
-            history=tuple(Moment.of(r) for r in self.reports if r.fleet == last.fleet),
+    def _view(self, report):
+        parts = report.subsystems
+        return replace(
+            FleetView.of(self._plant.fleet, report, self._plant.record),
             retrain_every=1.0,
-            rows_seen={name: part.rows_seen for name, part in last.subsystems.items()},
-            window_rows={name: part.rows for name, part in last.subsystems.items()},
-            predictions={},
-            rejected={"malformed": 0},
-            cycles=last.cycle,
-            failed_cycles=0,
-            cycle_seconds=0.1,
-            cycle_problem=None,
+            rows_seen={name: part.rows_seen for name, part in parts.items()},
+            window_rows={name: part.rows for name, part in parts.items()},
         )
+
+
+class RecordedPlant(Plant):
+    """Its record has the frames in memory, so any thread can read it."""
+
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.fleet.monitor.chronicle = Chronicle()
+        with closing(open_scratch()) as db:
+            self._empty = db.serialize()
+
+    @property
+    def record(self):
+        monitor = self.fleet.monitor
+        unstored = Additions(monitor.chronicle.finished, monitor.closed)
+        return monitor.record(StoredArchive(self._connect, "plant", unstored))
+
+    def _connect(self):
+        db = sqlite3.connect(":memory:")
+        db.deserialize(self._empty)
+        return closing(db)
+
+
+@contextmanager
+def served(app):
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.02]).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}/"
+    finally:
+        server.shutdown()
+
+
+def app_of(core, token=None):
+    """The routes over a real core and store."""
+    obey = partial(Control(core, lambda: None).obey, via="http")
+    return make_app(core, lambda: Health(None, None, None), None, obey, Gate(token, lambda: 10**6))

@@ -52,6 +52,7 @@ def test_the_panels_fill_the_grid_without_overlap(name):
 
 def test_the_fleets_links_set_each_variable_of_the_subsystems_dashboard():
     variables = [variable["name"] for variable in DASHBOARDS["subsystem"]["templating"]["list"]]
+    assert variables.pop() == "signal"  # which falls back to the first that the subsystem has
     assert variables == ["datasource", "fleet", "subsystem"]
     links = [
         link for p in panels("fleet") for link in p["fieldConfig"]["defaults"].get("links", ())

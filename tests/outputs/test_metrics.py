@@ -3,14 +3,13 @@ from dataclasses import replace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.outputs.scenes import HOSTILE, Shown, grown
-from tests.support.plant import Plant
+from tests.outputs.scenes import HOSTILE, RecordedPlant, Shown, grown
 
 
-def scrape(report):
+def scrape(plant, report):
     """The labels and value of each series, by metric."""
     found = {}
-    for family in text_string_to_metric_families(Shown([report]).get("/metrics").text):
+    for family in text_string_to_metric_families(Shown(plant, report).get("/metrics").text):
         for sample in family.samples:
             found.setdefault(sample.name, []).append((sample.labels, sample.value))
     return found
@@ -18,27 +17,30 @@ def scrape(report):
 
 @pytest.mark.parametrize(("size", "pairs"), [(5, 10), (50, 1225), (51, 0)])
 def test_pairs_give_way_to_summaries_above_50_subsystems(plant, size, pairs):
-    series = scrape(grown(plant.report, size))
+    series = scrape(plant, grown(plant.report, size))
     assert len(series.get("cpsmon_pair_consistency_ratio", ())) == pairs
     assert len(series["cpsmon_subsystem_consistency_ratio"]) == size
 
 
 def test_a_healthy_subsystem_of_a_large_fleet_adds_23_series(plant):
-    totals = [sum(map(len, scrape(grown(plant.report, size)).values())) for size in (60, 70, 170)]
+    totals = [
+        sum(map(len, scrape(plant, grown(plant.report, size)).values())) for size in (60, 70, 170)
+    ]
     assert [totals[1] - totals[0], totals[2] - totals[1]] == [23 * 10, 23 * 100]
 
 
 def test_an_alert_that_resolves_keeps_its_series(plant):
-    firing = scrape(plant.report)["cpsmon_alert_firing"]
+    firing = scrape(plant, plant.report)["cpsmon_alert_firing"]
     assert [(at["kind"], at["subsystem"]) for at, value in firing if value] == [
         ("drift", HOSTILE),
         ("sensor", HOSTILE),
     ]
-    quiet = scrape(replace(plant.report, firing=()))["cpsmon_alert_firing"]
+    quiet = scrape(plant, replace(plant.report, firing=()))["cpsmon_alert_firing"]
     assert quiet == [(labels, 0) for labels, _ in firing]
 
 
 def test_what_cannot_be_computed_has_no_series():
-    series = scrape(Plant().run(1, rows=10).report)
+    young = RecordedPlant().run(1, rows=10)
+    series = scrape(young, young.report)
     assert len(series["cpsmon_window_rows"]) == 5
     assert not [name for name in series if name.endswith(("_ratio", "subsystem_score"))]

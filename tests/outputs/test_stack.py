@@ -7,6 +7,8 @@ import math
 import re
 import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -32,7 +34,7 @@ SETTINGS = {
     "ensemble": "trees",  # quicker, and the outputs are the same
 }
 VARIABLES = {
-    "$fleet": "troubled",
+    "${signal:raw}": "temp",
     "${subsystem:raw}": HOSTILE,
     "$__rate_interval": "1m",
     "$__range": "5m",
@@ -46,6 +48,7 @@ class Stack:
             name: SETTINGS | {"topic": f"{name}/{{subsystem}}"}
             for name in ("troubled", "chain", "new")
         }
+        fleets["meters"] = {"topic": "meters/{subsystem}", "time": "t", "silent_after": "1h"}
         self.daemon = running.enter_context(Daemon(folder, broker.url, fleets=fleets))
         self.hook = running.enter_context(Hook())
         manager = running.enter_context(alertmanager(folder, self.hook.url))
@@ -64,6 +67,12 @@ class Stack:
             self._client.send(f"{fleet}/{name}", [source(rng) for _ in range(50)])
         return self.daemon.report_with(number * 200 * len(NAMES), fleet)
 
+    def send_readings(self, table):
+        """To the fleet that has no target."""
+        rows = table.assign(t=table.timestamp.astype(str)).drop(columns="timestamp")
+        for name, own in rows.replace("u2", HOSTILE).set_index("unit").groupby(level=0):
+            self._client.send(f"meters/{name}", own.to_dict("records"))
+
     def send_until(self, state, fleet, odd=marked_up):
         states = (self.send(fleet, odd)["subsystems"][HOSTILE]["state"] for _ in range(8))
         assert state in states
@@ -76,9 +85,9 @@ class Stack:
             if alert["status"] == status and labels.items() <= alert["labels"].items()
         ]
 
-    def series(self, expression, instant=True):
+    def series(self, expression, instant=True, fleet="troubled"):
         """As Grafana would ask. The labels and last value of each series."""
-        for variable, value in VARIABLES.items():
+        for variable, value in (VARIABLES | {"$fleet": fleet}).items():
             expression = expression.replace(variable, value)
         if instant:
             found = ask(self.prometheus, "query", query=expression)["result"]
@@ -95,8 +104,9 @@ def stack(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def troubled(stack):
+def troubled(stack, table):
     """The stack, once Prometheus knows that HOSTILE drifts and has a stuck sensor."""
+    stack.send_readings(table)
     stack.send("troubled")
     stack.send_until("drifting", "troubled", worn_and_stuck)
     stack.send("troubled", worn_and_stuck)
@@ -139,19 +149,21 @@ def test_every_query_of_a_dashboard_returns_data(troubled, name):
     targets = [(panel["title"], target) for panel in panels(name) for target in panel["targets"]]
     targets += [(each["name"], each) for each in DASHBOARDS[name]["annotations"]["list"]]
     for title, target in targets:
-        found = wait_for(  # a rate needs two scrapes
-            lambda t=target: troubled.series(t["expr"], t.get("instant", False)), title, timeout=20
-        )
+        # Classes have no size, so what has one is asked of the fleet with readings.
+        sized = re.search("cpsmon_(signal|ranking|incident_(relative|accum))", target["expr"])
+        asked = target["expr"], target.get("instant", False), "meters" if sized else "troubled"
+        # A rate needs two scrapes.
+        found = wait_for(partial(troubled.series, *asked), title, timeout=30)
         legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
         assert all(math.isfinite(value) and legend <= set(labels) for labels, value in found), title
 
 
 def test_the_dashboards_variables_offer_each_fleet_and_subsystem(troubled):
     offered = {}
-    for variable in DASHBOARDS["subsystem"]["templating"]["list"][1:]:
+    for variable in DASHBOARDS["subsystem"]["templating"]["list"][1:3]:
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         offered[variable["name"]] = {labels[label] for labels, _ in troubled.series(selector)}
-    assert offered == {"fleet": {"troubled", "chain", "new"}, "subsystem": set(NAMES)}
+    assert offered == {"fleet": {"troubled", "chain", "new", "meters"}, "subsystem": set(NAMES)}
 
 
 def test_the_panels_single_out_the_drifter(troubled):
@@ -167,6 +179,17 @@ def test_the_panels_single_out_the_drifter(troubled):
     pairs = {(at["subsystem"], at["peer"]): value for at, value in shown("Consistency of pairs")[1]}
     assert len(pairs) == 5 * 4
     assert all(pairs[peer, name] == value for (name, peer), value in pairs.items())
+
+
+def test_a_panel_of_names_says_none_and_an_incident_is_one_mark(troubled):
+    [alerts] = (panel for panel in panels("fleet") if panel["title"] == "Firing alerts")
+    assert troubled.series(alerts["targets"][0]["expr"], fleet="new") == [
+        ({"subsystem": "none"}, 0)
+    ]
+    [marks] = DASHBOARDS["fleet"]["annotations"]["list"]
+    found = wait_for(lambda: troubled.series(marks["expr"], fleet="meters"), "the incidents")
+    onset = datetime(2026, 5, 16, 9, 20, tzinfo=UTC).timestamp()
+    assert ({"kind": "drift", "subsystem": HOSTILE, "signal": "temp"}, 1000 * onset) in found
 
 
 def test_the_metrics_pass_promtools_lint_and_are_documented(troubled):

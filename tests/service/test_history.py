@@ -74,7 +74,7 @@ def test_the_frames_chosen_for_a_period_hold_each_tick_once(seed):
     rng, recorder, finished = np.random.default_rng(seed), frames.Recorder(), []
     times = np.cumsum(rng.choice([0.1, 7, 400, 90000], 500, p=[0.5, 0.3, 0.19, 0.01]))
     for time in times.tolist():
-        cells = np.ones((10, 1, 1)), np.ones((4, 1))
+        cells = np.ones((len(frames.OF_A_SERIES), 1, 1)), np.ones((4, 1))
         finished += recorder.add(frames.Frame(0, time, time, time + 0.1, Layout(), *cells))
     for most in (1, 50, 10**4, 10**8):
         chosen = covering([*finished, *recorder.copies()], Period(0, times[-1]), most)

@@ -57,6 +57,12 @@ class SameTime(Judge, TickDetector):
         with np.errstate(all="ignore"):
             return self.expected, limit * tick.roles.noise(self.expected)
 
+    def narrowing(self) -> Floats:
+        """Each series' narrowest limit, as a share of that of the shortest scale."""
+        limits = [scale.limit for scale in self.tracker.test.scales] or [np.ones(1)]
+        share: Floats = np.fmin.reduce(limits) / limits[0]
+        return share
+
     def moved_by_features(self, roles: Roles) -> dict[str, float]:
         """The watched signals whose departures follow their features', with a typical departure.
 

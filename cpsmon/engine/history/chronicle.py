@@ -8,6 +8,7 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Floats
 from cpsmon.engine.comparison import ComparisonState, Judged
 from cpsmon.engine.data.panel import Layout
+from cpsmon.engine.detectors.same_time import SameTime
 from cpsmon.engine.history.frames import HOURS_IDLE, LEVELS, STATES, Frame
 from cpsmon.engine.report import Report
 
@@ -33,7 +34,7 @@ class Chronicle:
             self._due = tick.time + min(_TICKS_BETWEEN_VERDICTS * tick.interval, LEVELS[-1].width)
         idle = tick.hours * tick.idle * (tick.peers_work and not judged.took_turns)
         with np.errstate(all="ignore"):
-            series = _series(judged, *state.detectors.same_time.expected_and_band(tick))
+            series = _series(judged, state.detectors.same_time)
         watched = tick.roles.watched
         frame = Frame(
             level=max([0, *(n for n, level in enumerate(LEVELS) if level.width <= tick.interval)]),
@@ -57,15 +58,17 @@ def _verdicts(report: Report, layout: Layout) -> Floats:
     return found
 
 
-def _series(judged: Judged, expected: Floats, band: Floats) -> Floats:
+def _series(judged: Judged, detector: SameTime) -> Floats:
     """Where a series was not judged, as at night, a typical peer stands in for what is expected."""
     tick, values = judged.tick, judged.tick.values
+    expected, brief = detector.expected_and_band(tick)
+    lasting = brief * detector.narrowing()
     difference = values - np.where(expected == expected, expected, tick.typical)
     read = (values == values) & ~tick.spike
     compared = read & (difference == difference)
     sums = np.where(
-        [read, read, compared, compared, compared & (band == band)],
-        [read, values, compared, difference, band],
+        [read, read, compared, compared, *(compared & np.isfinite([brief, lasting]))],
+        [read, values, compared, difference, brief, lasting],
         0,
     )
     return np.concatenate([[values, -values], sums, judged.ranked])

@@ -44,9 +44,10 @@ STATES: tuple[State, ...] = (
 # Of a series. `LOWEST` is negated, as is `CONSISTENCY`, so that the larger is always the extreme.
 HIGHEST, LOWEST = 0, 1
 READ, OBSERVED = 2, 3  # ticks with a reading, and the sum of those
-COMPARED, DIFFERENCE, BAND = 4, 5, 6  # ticks with an expected value, and the sums over those
-RANKED = slice(7, 10)  # the ranking's three sums
-OF_A_SERIES = range(10)
+COMPARED, DIFFERENCE = 4, 5  # ticks with an expected value, and the sum over those
+BRIEF_LIMIT, LASTING_LIMIT = 6, 7  # for a departure; these too are sums over those ticks
+RANKED = slice(8, 11)  # the ranking's three sums
+OF_A_SERIES = range(11)
 OF_A_SUBSYSTEM = STATE, SCORE, CONSISTENCY, HOURS_IDLE = range(4)
 
 

@@ -17,6 +17,8 @@ from cpsmon.engine.history import frames as at
 from cpsmon.engine.history.frames import LEVELS, STATES, Frame, merge
 from cpsmon.engine.report import State, rounded
 
+_TICKS_OF_A_BRIEF_DEPARTURE = 5
+
 
 class Dated(Protocol):
     @property
@@ -71,6 +73,7 @@ class Point:
     expected: float | None
     lower: float | None
     upper: float | None
+    lasting_limit: float | None  # how far from `expected` it may stay for long
     peers: float | None  # a typical working one, with no allowance for this one's baseline
     state: State | None
     score: float | None
@@ -101,7 +104,11 @@ def figures(series: Floats) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         observed = series[at.OBSERVED] / series[at.READ]
         expected = observed - series[at.DIFFERENCE] / series[at.COMPARED]
-        band = np.where(series[at.BAND] > 0, series[at.BAND] / series[at.COMPARED], np.nan)
+        # A mean of many ticks scatters less, so its band narrows towards the lasting limit.
+        averaged = np.sqrt(np.maximum(series[at.COMPARED] / _TICKS_OF_A_BRIEF_DEPARTURE, 1))
+        band = np.maximum(series[at.BRIEF_LIMIT] / averaged, series[at.LASTING_LIMIT])
+        band = np.where(band > 0, band / series[at.COMPARED], np.nan)
+        lasting = series[at.LASTING_LIMIT] / series[at.COMPARED]
         own, typical, hours = series[at.RANKED]
         return {
             "observed": observed,
@@ -110,6 +117,7 @@ def figures(series: Floats) -> dict[str, Any]:
             "expected": expected,
             "lower": expected - band,
             "upper": expected + band,
+            "lasting_limit": np.where(band == band, lasting, np.nan),
             "peers": observed - (own - typical) / hours,
         }
 

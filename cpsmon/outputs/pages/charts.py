@@ -15,6 +15,8 @@ from cpsmon.engine.history.periods import Point
 from cpsmon.outputs.pages.axes import Span, TimeAxis, ValueAxis
 
 _LABEL_HEIGHT = 9.0
+_LEAST_RANGE = 0.1  # of scores or consistencies, so that a steady fleet looks steady
+_FEWEST_TO_TELL_A_SPIKE = 30  # points
 
 
 class Shape(NamedTuple):
@@ -80,20 +82,24 @@ def signal_charts(points: Sequence[Point], axis: TimeAxis, unit: str) -> list[Ch
         _column(points, name)
         for name in ("observed", "peers", "expected", "lower", "upper", "lowest", "highest")
     )
+    lasting = _column(points, "lasting_limit")
+    inner = expected - lasting, expected + lasting
     readouts = _readouts(points, axis, [_reading(point, unit) for point in points])
-    pen = _pen(points, axis, _values_for([own, peers, expected], [lower, upper, lowest, highest]))
+    pen = _pen(points, axis, _values_for([own, peers, expected], [*inner, lowest, highest]))
     shapes = [
         pen.area("extremes", lowest, highest),
-        pen.area("band", lower, upper),
+        pen.area("brief", lower, upper),
+        pen.area("band", *inner),
         pen.line("peers", peers),
         pen.line("expected", expected),
         pen.line("own", own),
     ]
     charts = [Chart(pen.values, shapes, readouts)]
     if not np.isnan(peers).all():
-        edges = [lower - peers, upper - peers]
+        edges = [edge - peers for edge in inner]
         pen = _pen(points, axis, _values_for([own - peers, np.zeros(1)], edges))
         shapes = [
+            pen.area("brief", lower - peers, upper - peers),
             pen.area("band", *edges),
             pen.line("peers", 0 * peers),
             pen.line("own", own - peers),
@@ -109,8 +115,10 @@ def verdict_chart(
     if np.isnan(values).all():
         return None
     edges = np.linspace(*axis.period, values.shape[1] + 1)
-    limits = np.array([] if limit is None else [limit])
-    pen = _Pen(axis, _values_for([values.ravel(), limits], []), edges[:-1], edges[1:])
+    every = np.append(values, [] if limit is None else [limit])
+    high = float(np.nanmax(every))
+    low = max(0, min(float(np.nanmin(every)), high - _LEAST_RANGE))
+    pen = _Pen(axis, ValueAxis(low, high), edges[:-1], edges[1:])
     shapes, last = [], {}
     if len(others := np.delete(values, list(lines.values()), axis=0)):
         shapes.append(pen.area("band", np.fmin.reduce(others), np.fmax.reduce(others)))
@@ -132,12 +140,24 @@ def _pen(points: Sequence[Point], axis: TimeAxis, values: ValueAxis) -> _Pen:
 
 
 def _values_for(shown: Sequence[Floats], wished: Sequence[Floats]) -> ValueAxis:
-    """All that is `shown` fits. One spike or a wide band among the `wished` must not flatten it."""
-    needed, every = np.concatenate(shown), np.concatenate([*shown, *wished])
+    """All that is `shown` fits, but for lone spikes, which end at the edge and flatten nothing.
+
+    The `wished` values get up to half as much room again.
+    """
+    needed, every = np.concatenate([*map(_unspiked, shown)]), np.concatenate([*shown, *wished])
     low, high = np.nanmin(needed), np.nanmax(needed)
-    room = (high - low) / 2
+    room = (high - low) / 2 or np.inf
     lowest = max(np.nanmin(every), low - room, 0 if low >= 0 and len(shown) > 2 else -np.inf)
     return ValueAxis(float(lowest), float(min(np.nanmax(every), high + room)))
+
+
+def _unspiked(values: Floats) -> Floats:
+    known: Floats = values[values == values]
+    if len(known) < _FEWEST_TO_TELL_A_SPIKE:
+        return known
+    medians: Floats = np.median([known[:-2], known[1:-1], known[2:]], axis=0)
+    medians[-1] = known[-1]  # the newest may be the start of a fault
+    return medians
 
 
 def _reading(point: Point, unit: str) -> str:

@@ -44,7 +44,11 @@ class Finding:
 
     @property
     def size(self) -> str:
-        return size_of(self.incident, self.unit)
+        incident = self.incident
+        if incident.kind == "stopped" and incident.total:
+            hours = incident.total / ((incident.observed or 0) - (incident.expected or 0) or inf)
+            return f"{wording.duration(3600 * hours)} stopped"
+        return size_of(incident, self.unit)
 
     @property
     def total(self) -> str:
@@ -54,7 +58,9 @@ class Finding:
     @property
     def title(self) -> str:
         """With the subsystem's name."""
-        told = self.what + f" ({self.size})" * bool(self.size and self.incident.kind == "drift")
+        told = self.what + f" ({self.size})" * bool(self.size)
+        if self.incident.kind == "stopped" and self.incident.total:
+            told = f"{self.size} while its peers worked ({self.total})"
         name = self.incident.subsystem
         return f"{name}: {told}" if name else told[:1].upper() + told[1:]
 

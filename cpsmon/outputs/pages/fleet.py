@@ -118,6 +118,10 @@ class FleetPage:
     def short_names(self) -> dict[str, str]:
         return short_names(list(self.report.subsystems))
 
+    def briefly(self, incidents: Sequence[Incident]) -> list[str]:
+        names = dict.fromkeys(incident.subsystem for incident in incidents if incident.subsystem)
+        return [self.short_names.get(name, name) for name in names]
+
     @cached_property
     def counts(self) -> dict[State, int]:
         counts = Counter(part.state for part in self.report.subsystems.values())
