@@ -98,7 +98,7 @@ class Api:
 
 def fetch_reports(args: Namespace) -> dict[str, Report]:
     api = Api(args)
-    return {name: api.get(name, TypeAdapter(Report)) for name in api.fleets()}
+    return {name: api.get(name, TypeAdapter(Report), {"live": "true"}) for name in api.fleets()}
 
 
 def _get(url: str, token: str | None, answer: TypeAdapter[Any] | None) -> Any:

@@ -29,7 +29,7 @@ from cpsmon.errors import InputError, ServiceError, suggestion
 log = logging.getLogger(__name__)
 
 _LONGEST_ORDER = 2**20  # bytes
-_LONGEST_WAIT = 10.0  # seconds, for an order to arrive
+_LONGEST_WAIT = 10.0  # seconds, for an order to arrive and again for a report to show it
 _FURTHEST_AHEAD = 200 * 365 * 86400
 
 
@@ -60,6 +60,12 @@ class Control:
 
     def obey(self, request: OrderRequest, via: Literal["command", "http"]) -> str:
         """Returns what is now true. Raises InputError, or ServiceError if the store fails."""
+        done = self._obey(request, via)
+        if request.action != "ack":
+            self._cycle_now()  # for the coalitions
+        return done
+
+    def _obey(self, request: OrderRequest, via: Literal["command", "http"]) -> str:
         with self._core.changing():
             if problem := self._core.store_problem:
                 raise ServiceError(f"nothing was changed: {problem}")
@@ -67,8 +73,6 @@ class Control:
         log.info("%s, by an order of %r", done, request.by or "an operator")
         if problem := self._core.store_problem:
             raise ServiceError(f"{done}, but a restart would undo that: {problem}")
-        if request.action != "ack":
-            self._cycle_now()  # for the coalitions
         return done
 
     def _accept(self, listener: socket.socket) -> None:
@@ -85,12 +89,26 @@ class Control:
         with suppress(OSError), connection, closing(connection.makefile("rb")) as lines:
             try:
                 request = OrderRequest.model_validate_json(lines.readline(_LONGEST_ORDER))
-                reply = Reply("done", self.obey(request, "command"))
+                reply = Reply("done", self._obey_and_wait(request))
             except ValidationError:
                 reply = Reply("failed", "the daemon does not know this order; is it older?")
             except (InputError, ServiceError) as error:
                 reply = Reply("wrong" if isinstance(error, InputError) else "failed", str(error))
             connection.sendall(orjson.dumps(reply) + b"\n")
+
+    def _obey_and_wait(self, request: OrderRequest) -> str:
+        """A script that reads the report next must find the order in it."""
+        with self._core.lock:
+            watch = self._watch_of(request)
+        done, begun = self._obey(request, "command"), watch.begun
+        if request.action != "ack":
+            self._cycle_now()
+            deadline = time.monotonic() + _LONGEST_WAIT
+            while watch.reported <= begun:
+                if time.monotonic() > deadline:
+                    return f"{done}; reports show it after the next cycle"
+                time.sleep(0.02)
+        return done
 
     def _watch_of(self, request: OrderRequest) -> Watch:
         watches = self._core.watches

@@ -23,6 +23,7 @@ from cpsmon.daemon.watch import Watch
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
+from cpsmon.engine.report import Report
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import check_size
 from cpsmon.ingest.mqtt.filters import without_overlaps
@@ -138,6 +139,10 @@ class Core:
 
     def names(self) -> list[str]:
         return list(self.watches)
+
+    def last_report(self, fleet: str) -> Report:
+        with self.lock:
+            return self.watches[fleet].fleet.report
 
     def view(self, fleet: str) -> FleetView:
         with self.lock:

@@ -80,7 +80,7 @@ class Cycles:
     def _cycle(self, watch: Watch) -> None:
         core, started = self._core, time.monotonic()
         with core.lock:
-            frozen = watch.fleet.freeze(core.clock.now(), time.time())
+            frozen = watch.freeze(core.clock.now(), time.time())
         findings = frozen.findings or self._workers.analyse(frozen.snapshot, core.config)
         if findings.predictor:
             settle_memory()

@@ -37,6 +37,8 @@ class Watch:
         self.fleet.monitor.announces = True
         self.intake = Intake(config, limits, store.state(self._intake_scope))
 
+        # The numbers of the cycle that began last, and of the last one that gave a report.
+        self.begun = self.reported = 0
         self._cycles = self._failed_cycles = 0
         self._cycle_seconds: float | None = None
         self._cycle_problem: str | None = None
@@ -111,13 +113,17 @@ class Watch:
         for key, value in self.intake.take_changes().items():
             self._store.put(self._intake_scope, key, value)
 
+    def freeze(self, now: float, wall_time: float) -> Frozen:
+        self.begun += 1
+        return self.fleet.freeze(now, wall_time)
+
     def conclude(
         self, frozen: Frozen, findings: Findings, seconds: float, wall_time: float
     ) -> None:
         before = self.fleet.report
         self.fleet.conclude(frozen, findings, wall_time)
         self._stored.stage_state()
-        self._cycles += 1
+        self._cycles, self.reported = self._cycles + 1, self.begun
         self._cycle_problem = None
         if frozen.findings is None:
             self._cycle_seconds = seconds

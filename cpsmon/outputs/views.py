@@ -58,6 +58,9 @@ class Health:
 class Watched(Protocol):
     def names(self) -> list[str]: ...
 
+    def last_report(self, fleet: str) -> Report:
+        """Its counts of rows say what the last cycle has covered. A view's are the present ones."""
+
     def view(self, fleet: str) -> FleetView: ...
 
     def views(self) -> dict[str, FleetView]: ...

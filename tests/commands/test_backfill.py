@@ -57,7 +57,9 @@ def as_a_replay_finds_them(wire):
 @pytest.mark.parametrize("last", [3, 202, 310])
 def test_backfill_and_then_live_rows_give_the_incidents_of_one_replay(site, last):
     assert site.backfill(ticks(TABLE, 0, last)).status == 0
-    wire = site.daemon().send(ticks(TABLE, last))
+    wire = site.daemon()
+    wire.core.cycle()  # as at every start
+    wire.send(ticks(TABLE, last))
     as_a_replay_finds_them(wire)
     assert [alert.change for alert in wire.core.alerts()] == ["opened", "opened"]
 

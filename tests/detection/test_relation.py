@@ -9,6 +9,8 @@ from cpsmon.analysis.data.dataset import Feature, Schema
 from cpsmon.analysis.explain.causes import explain
 from cpsmon.analysis.relation.learning import Lesson, fit_peer_model
 from cpsmon.engine.data.rows import Row
+from cpsmon.engine.orders import obey
+from cpsmon.engine.report import Order, iso_time
 from cpsmon.engine.wording import SAME_EVERYWHERE
 from tests.engine.test_real_plants import flow, weak
 from tests.support.plant import ForestPlant, Plant, pump, worn
@@ -172,3 +174,17 @@ def test_a_row_beyond_all_that_was_seen_is_marked_even_after_one_such_spike():
     plant = ForestPlant(healthy=moded).run(1, rows=1, p1=partial(moded, room=1e4)).run(3)
     asked = [{"room": 400}, {"room": 0.5, "mode": "boost"}, {"room": 1.05, "mode": "eco"}]
     assert [answer.outside for answer in answers(plant, asked)] == [["room"], ["mode"], []]
+
+
+@pytest.mark.parametrize(
+    ("healthy", "faulty", "worse"),
+    [(flow, weak(0.9), weak(0.7)), (pump, worn, lambda rng: pump(rng) | {"state": "cool"})],
+    ids=["a number", "classes"],
+)
+def test_an_accepted_relation_is_quiet_until_it_changes_again(healthy, faulty, worse):
+    plant = Plant(healthy=healthy).run(4).run(3, p3=faulty)
+    obey(plant.fleet, Order(time=iso_time(plant.now), action="accept", subsystems=("p3",)))
+    plant.run(8, p3=faulty)
+    assert [(a.change, a.closed_by) for a in plant.alerts][-1] == ("closed", "accept")
+    assert plant.states["p3"] != "drifting"
+    assert plant.run(3, p3=worse).told[-1] == ("drift", "p3", "firing")

@@ -36,9 +36,9 @@ def test_the_same_rows_and_cycle_boundaries_give_the_same_report(broker, daemon,
 
 
 def undated(content):
-    """The daemon counts its cycle at start, and dates reports by the wall clock."""
+    """The daemon counts its cycle at start, dates reports by the wall clock, and has a page."""
     if isinstance(content, list):
         return [undated(item) for item in content]
     if isinstance(content, dict):
-        return {k: undated(v) for k, v in content.items() if k not in ("cycle", "time")}
+        return {k: undated(v) for k, v in content.items() if k not in ("cycle", "time", "link")}
     return content

@@ -29,7 +29,7 @@ def test_the_daemon_names_the_sagging_cell_given_only_a_topic_and_the_time(broke
     assert daemon.get("/api/v1/fleets/pack/ranking").json()[0]["subsystem"] == "cell82"
     [sample] = daemon.samples("cpsmon_incident_relative_ratio", subsystem="cell82")
     assert sample.value == pytest.approx(-0.007, abs=0.002)
-    assert "voltage_v is 0.02" in daemon.get("/").text
+    assert "voltage_v is too low" in daemon.get("/").text
 
 
 def test_a_transformer_is_announced_before_its_logbook_entry(fleet):

@@ -97,7 +97,7 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels: {severity: critical, fleet: grid, kind: no_data}
-            exp_annotations: {summary: No rows are arriving for the fleet grid, or one of its signals has stopped.}
+            exp_annotations: {summary: "No rows are arriving for the fleet grid, or one of its signals has stopped."}
 
   - name: rejections fire by their share, also with no row at all, but not as repeats or when few
     interval: 1m

@@ -27,7 +27,8 @@ def test_it_holds_each_reading_and_what_was_expected_whatever_the_kills(tmp_path
     assert found.observed[6:].tolist() == pytest.approx(table[table.unit == "u2"].temp.tolist()[6:])
     excess = found.observed - found.expected
     assert [excess[50:200].mean(), excess[200:].mean()] == pytest.approx([0, 4], abs=0.15)
-    assert (found.observed > found.upper)[200:].all()
+    assert (excess > found.lasting_limit)[200:].all()
+    assert found.observed[60:200].between(found.lower[60:200], found.upper[60:200]).all()
     assert set(found.state[60:200]) == {"ok"} and set(found.state[210:]) == {"drifting"}
     assert found.score[60:200].max() < 1 < found.score[230:].min()
     assert set(history(wire.core, "u4", "flow").state[305:330]) == {"stopped"}

@@ -60,7 +60,6 @@ def test_a_retained_copy_counts_once_after_a_reset_and_without_a_target(tmp_path
     core.send(2, {"t": 500, "tau1": 3})
     with core.changing():
         core.fleet.reset("1", 0)
-        core.watches["grid"].stage_state()
     for _ in range(2):
         core = core.restarted()
         core.send(1, ROW | {"t": 500}, retain=True)

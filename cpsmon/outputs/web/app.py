@@ -56,7 +56,8 @@ def make_app(
     @app.get("/api/v1/fleets/<name>")
     def report(name: str) -> Response:
         check_fleet(watched, name)
-        return json_response(watched.view(name).report)
+        live = request.args.get("live") == "true"
+        return json_response(watched.view(name).report if live else watched.last_report(name))
 
     @app.post("/api/v1/fleets/<name>/predict")
     def predict(name: str) -> Response:

@@ -3,6 +3,8 @@
 const seconds = Number(document.body.dataset.refresh);
 const offline = document.getElementById("offline");
 const said = document.getElementById("said");
+// In Firefox, location.href keeps a password that was typed into it, and fetch refuses that.
+const here = location.origin + location.pathname + location.search;
 
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -40,7 +42,7 @@ function morph(old, fresh) {
 
 async function refresh() {
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(20000) });
+    const response = await fetch(here, { signal: AbortSignal.timeout(20000) });
     if (response.status === 401) throw new Error("the token has changed");
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     morph(document.getElementById("top"), fresh.getElementById("top"));
@@ -63,7 +65,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
   try {
-    const response = await fetch(new URL(form.dataset.to, location.href), {
+    const response = await fetch(new URL(form.dataset.to, here), {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify(Object.fromEntries(new FormData(form))),
