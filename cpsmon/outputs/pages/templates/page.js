@@ -61,6 +61,7 @@ async function keepRefreshing() {
 
 setTimeout(keepRefreshing, seconds * 1000);
 
+let hiding;
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
@@ -77,9 +78,10 @@ document.addEventListener("submit", async (event) => {
     said.textContent = "cpsmon did not answer, so the order may not have arrived.";
   }
   said.hidden = false;
+  clearTimeout(hiding);
+  hiding = setTimeout(() => (said.hidden = true), 15000);
   await refresh();
 });
-said.addEventListener("click", () => (said.hidden = true));
 
 // Paper cannot be unfolded.
 let folded = [];
