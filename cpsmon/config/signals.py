@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, field_validator
 
+from cpsmon.analysis.data.values import label, reading
 from cpsmon.config.base import Section
 
 
@@ -33,10 +34,39 @@ def _tolerance(value: object) -> Tolerance:
     return Tolerance(share=number / 100) if text.endswith("%") else Tolerance(quantity=number)
 
 
+def _codes(value: object) -> object:
+    codes = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if not all(isinstance(code, str | int | float) for code in codes):
+        raise ValueError("list the values that stand for no reading, as in [-1, 888]")
+    return frozenset(filter(None, map(label, codes)))
+
+
 class SignalConfig(Section):
     bad: Literal["high", "low", "both"] = "both"
     tolerance: Annotated[Tolerance, BeforeValidator(_tolerance)] = Tolerance()
     unit: str = ""
+    missing: Annotated[frozenset[str], BeforeValidator(_codes)] = frozenset()
+    valid: tuple[float, float] | None = None
+
+    @field_validator("valid", mode="before")
+    @classmethod
+    def _is_a_range(cls, ends: object) -> object:
+        match ends:
+            case None:
+                return None
+            case [None | int() | float() as low, None | int() | float() as high]:
+                low, high = -math.inf if low is None else low, math.inf if high is None else high
+                if low < high:
+                    return low, high
+        raise ValueError("give the lowest and the highest reading, as in [0, 5000] or [0, null]")
+
+    def rejects(self, value: object) -> bool:
+        """Whether the value is one of its codes, or outside its valid range."""
+        if self.missing and label(value) in self.missing:
+            return True
+        if self.valid is None or isinstance(number := reading(value), str):
+            return False
+        return number < self.valid[0] or number > self.valid[1]
 
     def tolerates(self, departure: float, expected: float) -> bool:
         harmless = self.bad == ("low" if departure > 0 else "high")

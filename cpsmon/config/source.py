@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from cpsmon.config.base import Duration, Name, Section, parse_duration
-from cpsmon.config.patterns import FIELD, SUBSYSTEM, TagPattern, TopicPattern
+from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern, TopicPattern
 from cpsmon.errors import suggestion
 
 KEY = "$key"  # as the name of a field: the key under which a record stands
+TOPIC = "$topic"  # for `within`: what the topic says in place of {subsystem}
 SPARKPLUG_NAMESPACE = "spBv1.0/"
 
 Format = Literal["json", "kepware", "thingsboard", "opcua", "influx", "sparkplug"]
@@ -44,6 +45,7 @@ class Stream(Section):
     format: Format | None = None  # sparkplug within its namespace, and otherwise json
     records: Name | None = None  # a JSONPath
     subsystem: Name | None = None
+    within: Name | None = None  # the field that tells apart subsystems of one name
     time: Name | None = None
     readings: Name | None = None
     tag: Name | None = None
@@ -87,8 +89,8 @@ class Stream(Section):
     @field_validator("tag_pattern")
     @classmethod
     def _tag_pattern_is_valid(cls, text: str | None) -> str | None:
-        if text is not None:
-            TagPattern(text)
+        if text is not None and FIELD not in TextPattern(text).placeholders:
+            raise ValueError(f"a tag pattern needs {FIELD}")
         return text
 
     @field_validator("records")
@@ -110,6 +112,8 @@ class Stream(Section):
             and self.payload_format not in ("kepware", "sparkplug")
         ):
             raise ValueError("tag_pattern needs tag, the field that holds the tag's name")
+        if self.within == TOPIC and not all(SUBSYSTEM in topic for topic in self.topics):
+            raise ValueError(f"within: {TOPIC} needs {SUBSYSTEM} in the topic")
         if self.good_quality is not None and not self.quality and self.payload_format == "json":
             raise ValueError("good_quality needs quality, the field that holds the flag")
         if self.payload_format == "sparkplug" and not all(

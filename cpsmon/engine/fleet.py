@@ -18,6 +18,7 @@ from cpsmon.config.limits import Limits
 from cpsmon.engine.comparison import ComparisonState
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.data.error_codes import CODE, ErrorCodes
 from cpsmon.engine.data.presence import Attendance
 from cpsmon.engine.data.rows import Row
 from cpsmon.engine.data.subsystems import Journal, StoredRow, Subsystem, Subsystems
@@ -63,6 +64,7 @@ class Fleet:
         self.predictions = PredictionQueue(name, self.rejected)
         self.counted_only: set[str] = set()  # subsystems whose last row is in no window
         self._journal = journal
+        self._codes = self._error_codes()
         self._classes: set[str] = set()
         self._labelled = 0  # rows of all subsystems
         self._last: tuple[object, Findings] | None = None
@@ -73,19 +75,20 @@ class Fleet:
 
     def add(self, row: Row, now: float, wall_time: float) -> None:
         """Take a row, or raise Rejected and leave the windows as they were."""
-        name, time, values, completed = row
+        name, time, sent, completed = row
         limits, predictions, target = self.limits, self.predictions, self.config.target
-        if len(values) > limits.features + 1:
-            raise Rejected("too_many_features", f"a row has {len(values)} fields")
+        if len(sent) > limits.features + 1:
+            raise Rejected("too_many_features", f"a row has {len(sent)} fields")
         # By both clocks, so that a wall clock that falls back to 1970 costs no rows.
         if time is not None and time - FURTHEST_FUTURE > max(now, wall_time):
             raise Rejected("future", f"a row of {name!r} is dated more than a week ahead")
         subsystem = self.subsystems.by_name.get(name)
         if subsystem is None and len(self.subsystems.by_name) >= limits.subsystems:
             raise Rejected("too_many_subsystems", f"no room for the subsystem {name!r}")
-        encoded = orjson.dumps(values)
+        encoded = orjson.dumps(sent)
         if len(encoded) > limits.row_bytes:
             raise Rejected("too_large", f"a row has {len(encoded)} bytes")
+        values = self._codes.without(sent, name)
         labelled = target is None or self._admit_label(values.get(target))
         if not labelled:
             self._check_predictable(values)
@@ -102,7 +105,8 @@ class Fleet:
             self._labelled += 1
             self.monitor.unscored += 1
         else:
-            subsystem.targets.lacked(self._labelled)
+            if values.get(target or "") is not CODE:  # `Sensors` judges those, and knows nights
+                subsystem.targets.lacked(self._labelled)
             try:
                 digest = self._digest_without_target(values)
                 subsystem.unlabelled.add(when, row_id, digest, values, wall_time, time is not None)
@@ -168,6 +172,7 @@ class Fleet:
             state.target, state.edges, state.tally = None, None, Tally()
             state.relation = Relation()
         self.config, self.limits = config, limits
+        self._codes = self._error_codes()
         self.subsystems.configure(config)
         self.monitor.configure(config, limits, wall_time)
 
@@ -266,7 +271,7 @@ class Fleet:
         return frozenset(cases)
 
     def _place(self, subsystem: Subsystem, row: StoredRow) -> Values:
-        values: Values = orjson.loads(row.values)
+        values = self._codes.without(orjson.loads(row.values), row.subsystem)
         target = self.config.target
         if target is None or self._is_label(values.get(target)):
             window, digest = subsystem.window, crc32(row.values)
@@ -278,6 +283,9 @@ class Fleet:
         except Rejected:  # the window has been made smaller since
             self.subsystems.evicted.append(row.id)
         return values
+
+    def _error_codes(self) -> ErrorCodes:
+        return ErrorCodes(self.config, self.subsystems.by_name, self.state.error_codes)
 
     def _digest_without_target(self, values: Values) -> int:
         return crc32(orjson.dumps({k: v for k, v in values.items() if k != self.config.target}))
@@ -303,7 +311,7 @@ class Fleet:
         if self.predictions.overloaded:
             raise Rejected("overloaded", "too many rows are waiting for their predictions")
         predictor = self.predictions.predictor
-        if predictor is None or predictor.knows_any_field(values):
+        if predictor is None or predictor.knows_any_field(values) or CODE in values.values():
             return
         if not any(map(self.config.watches, values.keys() - {self.config.target})):
             raise Rejected("no_features", "a row has neither the target nor any known feature")

@@ -37,7 +37,7 @@ def cycle_report(
 ) -> Report:
     config, layout, roles = publisher.config, comparison.state.layout, comparison.roles
     measured, same_time = state.relation.measurements(), _same_time_measurements(comparison)
-    offsets, codes = comparison.state.cadence.clocks.offsets, comparison.state.signals.error_codes
+    offsets, codes = comparison.state.cadence.clocks.offsets, state.error_codes
     tolerated: dict[str | None, list[str]] = {}
     for evidence in (*comparison.state.detectors.same_time.evidence(), *state.relation.evidence()):
         if evidence.tolerated and evidence.size:

@@ -35,4 +35,5 @@ class FleetState:
     # By subsystem, for each acceptance that can be undone, what it overwrote in each judge.
     accepted: dict[str, list[list[Former]]] = field(default_factory=dict)
     resets: dict[str, float] = field(default_factory=dict)  # when each was last reset
+    error_codes: dict[str, float] = field(default_factory=dict)  # the first that each signal sent
     excluded: list[str] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """From rows to the messages that a fleet's configuration reads back as those rows."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import orjson
@@ -18,12 +19,14 @@ class Encoder:
         self._source, self._target = source, target
         topic = source.topics[0]
         self._pattern = TopicPattern(topic)
+        self._topic = cache(self._checked_topic)
         self._by_field = FIELD in topic
         if (
             source.payload_format != "json"
             or source.records
             or source.readings
             or source.tag
+            or source.within
             or max(topic.count(SUBSYSTEM), topic.count(FIELD)) > 1
             or (self._by_field and sampling_of(source) == "message")
         ):
@@ -41,8 +44,18 @@ class Encoder:
         if source.time and row.time is not None:
             about[source.time] = row.time
         if not self._by_field:
-            yield self._pattern.fill(row.subsystem), orjson.dumps(values | about)
+            yield self._topic(row.subsystem, ""), orjson.dumps(values | about)
             return
         for name, value in values.items():
             payload = {source.value or "value": value, **about} if about else value
-            yield self._pattern.fill(row.subsystem, name), orjson.dumps(payload)
+            yield self._topic(row.subsystem, name), orjson.dumps(payload)
+
+    def _checked_topic(self, subsystem: str, field: str) -> str:
+        topic = self._pattern.fill(subsystem, field)
+        read = self._pattern.match(topic)
+        if not read or read.subsystem not in (None, subsystem) or read.field not in (None, field):
+            raise InputError(
+                f"the topic {topic!r} would not be read back as subsystem {subsystem!r}; "
+                "put a character between the placeholders that the names do not hold"
+            )
+        return topic

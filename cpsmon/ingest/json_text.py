@@ -6,6 +6,7 @@ Whatever `parse_json` returns is within the limits, and orjson can write it agai
 import codecs
 import json
 import math
+import re
 from typing import Any
 
 import orjson
@@ -15,6 +16,10 @@ from cpsmon.errors import Rejected
 
 MOST_RECORDS = 100_000  # in one message, and as many fields in one record
 
+# A string, which stays; or what C, Arduino or Python print for a float that is no number.
+_TEXT_OR_NO_NUMBER = re.compile(
+    r'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan(?:\(\w*\)|\b)|(?:inf|infinity|ovf)\b)', re.IGNORECASE
+)
 _CONTAINERS = frozenset({dict, list})
 _LARGEST_FLAT = 2**22  # bytes; more could hold more values than one message may
 
@@ -29,8 +34,8 @@ def check_size(payload: bytes, limits: Limits) -> None:
 def parse_json(payload: bytes, limits: Limits) -> object:
     """The document, with null for NaN and infinity. Raises `Rejected`.
 
-    >>> parse_json(codecs.BOM_UTF8 + b'{"temp": NaN, "rpm": 1480}', Limits())
-    {'temp': None, 'rpm': 1480}
+    >>> parse_json(codecs.BOM_UTF8 + b'{"temp": NaN, "nan": -inf, "rpm": 1480}', Limits())
+    {'temp': None, 'nan': None, 'rpm': 1480}
     """
     check_size(payload, limits)
     try:
@@ -63,10 +68,10 @@ def flat_objects(payload: bytes, limits: Limits) -> list[dict[str, Any]]:
 
 def _parse_leniently(payload: bytes) -> object:
     """orjson refuses a whole message for one odd value, which should cost only that value."""
+    text = payload.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     try:
         document = json.loads(
-            payload.removeprefix(codecs.BOM_UTF8).decode(errors="replace"),
-            parse_constant=lambda _: None,
+            _TEXT_OR_NO_NUMBER.sub(lambda found: found[1] or "null", text),
             parse_float=_finite,
             parse_int=lambda digits: int(digits) if len(digits) <= 19 else _finite(digits),
             strict=False,

@@ -6,7 +6,7 @@ from typing import Any
 
 from cpsmon.analysis.data.values import label
 from cpsmon.config.patterns import SUBSYSTEM
-from cpsmon.config.source import KEY, Format, Stream
+from cpsmon.config.source import KEY, TOPIC, Format, Stream
 
 
 def _is_good(flag: Any) -> bool:
@@ -28,6 +28,7 @@ class Layout:
     records: str | None = None
     subsystem: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()
     readings: tuple[str, ...] = ()
     tag: tuple[str, ...] = ()
     value: tuple[str, ...] = ()
@@ -65,7 +66,8 @@ PRESETS: dict[Format, Layout] = {
 
 def layout_of(stream: Stream) -> Layout:
     layout = PRESETS[stream.payload_format]
-    if any(SUBSYSTEM in pattern for pattern in (*stream.topics, stream.tag_pattern or "")):
+    naming = (*(stream.topics if stream.within != TOPIC else ()), stream.tag_pattern or "")
+    if any(SUBSYSTEM in pattern for pattern in naming):
         layout = replace(layout, subsystem=())
     elif stream.payload_format == "thingsboard" and stream.subsystem in (None, KEY):
         layout = replace(layout, records="$.*", subsystem=(KEY,))  # a gateway's message
@@ -73,7 +75,7 @@ def layout_of(stream: Stream) -> Layout:
         layout = replace(layout, value=("value",))
     given: dict[str, Any] = {
         key: (name,)
-        for key in ("subsystem", "time", "readings", "tag", "value", "quality")
+        for key in ("subsystem", "within", "time", "readings", "tag", "value", "quality")
         if (name := getattr(stream, key)) is not None
     }
     if stream.good_quality is not None:

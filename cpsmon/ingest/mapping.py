@@ -9,8 +9,8 @@ from datetime import tzinfo
 from itertools import islice
 from typing import Any, NamedTuple
 
-from cpsmon.config.patterns import Names, TagPattern
-from cpsmon.config.source import KEY, Stream
+from cpsmon.config.patterns import Names, TextPattern
+from cpsmon.config.source import KEY, TOPIC, Stream
 from cpsmon.engine.data.rows import Row
 from cpsmon.errors import Rejected
 from cpsmon.ingest.json_text import MOST_RECORDS, flatten
@@ -36,7 +36,7 @@ class Mapper:
         self._stream, self._zone, self._needs_subsystem = stream, zone, needs_subsystem
         self._is_json = stream.payload_format == "json"
         self.is_plain = self._is_json and layout == Layout(None, layout.subsystem, layout.time)
-        self._tag_pattern = TagPattern(stream.tag_pattern) if stream.tag_pattern else None
+        self._tag_pattern = TextPattern(stream.tag_pattern) if stream.tag_pattern else None
         self._wrapper_keys = frozenset(layout.value + layout.quality + layout.wrapper_marks)
         self._path = None
         if layout.records:
@@ -101,6 +101,8 @@ class Mapper:
             raise Rejected("not_a_row", "a row must be a JSON object")
         if layout.readings and isinstance(inner := _find((content,), layout.readings), dict):
             content, around = inner, (content, *around)
+        elif self._stream.readings and self._is_json and not bare:
+            raise Rejected("not_a_row", f"the record has no object {self._stream.readings!r}")
         elif around and self._is_json and not layout.tag:
             content = _inherited(around) | content
         single = bool(layout.tag) or names.field is not None
@@ -113,6 +115,7 @@ class Mapper:
             return key if part == (KEY,) else _find(around, part)
 
         subsystem = take(layout.subsystem) if layout.subsystem else names.subsystem
+        outer = names.subsystem if layout.within == (TOPIC,) else take(layout.within)
         written_time = take(layout.time)
         flag = take(layout.quality) if single or self._stream.quality else None
         if single:
@@ -125,6 +128,8 @@ class Mapper:
         if not fields:
             raise Rejected("not_a_row", "the record has no fields")
         name = name_from(subsystem)
+        if name and layout.within:
+            name = (whole := name_from(outer)) and name_from(f"{whole}.{name}")
         if name is None and self._needs_subsystem:
             source = repr(layout.subsystem[0]) if layout.subsystem else "the topic or tag"
             raise Rejected(

@@ -1,29 +1,11 @@
-"""Error codes, such as -9999 or 65535, which a logger writes in place of a reading."""
+"""Error codes in a target that are neither well known nor declared, but lie far off."""
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Bools, Floats, Ints, usual_range
+from cpsmon.analysis.data.dataset import Floats, Ints, usual_range
 
 _RANGES_AWAY = 10
 _OCCASIONAL = 0.1  # of a subsystem's rows
-_WELL_KNOWN = np.array(
-    [-(2**31), -99999, -32768, -9999, -999, 9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1]
-)
-_SIZES_AWAY = 4
-
-
-def well_known_codes(readings: Floats, usual_size: Floats) -> Bools:
-    """Those that are far larger than their column's other readings, and than its `usual_size`.
-
-    >>> readings = np.array([[-9999, 9999], [20, 9000]])
-    >>> well_known_codes(readings, np.array([np.nan, np.nan])).tolist()
-    [[True, False], [False, False]]
-    """
-    found: Bools = (readings[..., None] == _WELL_KNOWN).any(axis=-1)
-    if found.any():
-        size = np.fmax(usual_size, np.fmax.reduce(np.abs(np.where(found, np.nan, readings))))
-        found &= ~(np.abs(readings) < _SIZES_AWAY * size)
-    return found
 
 
 def without_error_codes(target: Floats, owner: Ints) -> tuple[Floats, list[float]]:

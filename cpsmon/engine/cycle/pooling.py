@@ -70,6 +70,12 @@ def pool_windows(snapshot: Snapshot, name: str) -> Pooled:
         coded = [p.coded(feature.categories) if feature.categories else p.numbers for p in parts]
         x[:, index] = np.concatenate(coded)[rows]
 
+    if config.target and rows.sum() > 1 and not (np.fmax.reduce(x) > np.fmin.reduce(x)).any():
+        warnings.append(
+            f"no feature varies in the rows that have {name!r}; "
+            "if a row is sent in several messages, set sample: target"
+        )
+
     target, quantity = target[rows], None
     if edges is not None:
         # A spike in the target would otherwise steer every model and every mean.

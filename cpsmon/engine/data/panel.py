@@ -10,12 +10,12 @@ from typing import Self
 import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
-from cpsmon.analysis.data.error_codes import well_known_codes
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS
 from cpsmon.analysis.peers.arrays import Array, Shape, reservoir_slot
 from cpsmon.analysis.peers.groups import large_groups, medians_within
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.engine.data.columns import Column
+from cpsmon.engine.data.error_codes import CODE
 from cpsmon.engine.data.signal_kinds import Moves
 from cpsmon.engine.data.signal_roles import BARELY_AT_WORK, IDLE, Roles, assign_roles
 from cpsmon.engine.data.ticks import Cadence, Waiting
@@ -66,6 +66,7 @@ class Tick:
     rows: Ints  # that each subsystem sent
     readings: Floats  # as they were sent
     present: Bools  # a reading, or text in a field of text
+    coded: Bools  # an error code in place of a reading
     values: Floats  # counters as rates, and angles on the same turn as the peers'
     typical: Floats  # the median of the others at work, within its named group if it has one
     comparable: Bools  # false where being idle accounts for the value
@@ -97,7 +98,6 @@ class Signals:
     samples: dict[str, Array] = field(default_factory=dict)  # entry n of each is of the same row
     sampled: int = 0
     work: str = ""
-    error_codes: dict[str, float] = field(default_factory=dict)  # the last that each has sent
     # Ticks that have not been learned from yet: their readings, steps, values and texts.
     unlearned: list[Array] = field(default_factory=list)
 
@@ -166,14 +166,14 @@ class Panel:
         self._is_text = np.array([signals.moves[name].kind == "text" for name in layout.signals])
         self._angles, self._counters = np.flatnonzero(roles.angle), np.flatnonzero(roles.counter)
         self._named_groups = large_groups(np.array(config.group_numbers(layout.subsystems)))
-        self._size = np.fmax(np.abs(roles.low), np.abs(roles.high))
-        self._wild = _WILD * np.fmax(roles.high - roles.low, self._size)
+        size = np.fmax(np.abs(roles.low), np.abs(roles.high))
+        self._wild = _WILD * np.fmax(roles.high - roles.low, size)
 
     def tick(self, rows: Sequence[Waiting], cadence: Cadence, muted: Collection[str]) -> Tick:
         layout, roles, latest, interval = self._layout, self.roles, self._latest, cadence.interval
         assert interval is not None
         owners = np.array([layout.row[row.subsystem] for row in rows])
-        readings, texts, times = self._read(rows, owners)
+        readings, texts, coded, times = self._read(rows, owners)
         hours = np.zeros(len(readings))
         hours[owners] = [max(interval, cadence.intervals.get(row.subsystem, 0)) for row in rows]
         hours /= 3600
@@ -211,6 +211,7 @@ class Panel:
             rows=np.bincount(owners, minlength=len(hours)),
             readings=readings,
             present=read | (texts & self._is_text),
+            coded=coded,
             values=values,
             typical=typical,
             comparable=comparable,
@@ -221,15 +222,15 @@ class Panel:
             trusted=trusted,
         )
 
-    def _read(self, rows: Sequence[Waiting], owners: Ints) -> tuple[Floats, Bools, Floats]:
-        """The readings, where text was sent, and each subsystem's time."""
+    def _read(self, rows: Sequence[Waiting], owners: Ints) -> tuple[Floats, Bools, Bools, Floats]:
+        """The readings, where text was sent, where a code, and each subsystem's time."""
         shape, names = self._layout.shape, self._layout.signals
-        column = Column.read(list(chain.from_iterable(map(row.values.get, names) for row in rows)))
-        cells = column.numbers.reshape(len(rows), shape[1])
-        if (codes := well_known_codes(cells, self._size)).any():
-            for row, signal in np.argwhere(codes).tolist():
-                self._signals.error_codes[names[signal]] = float(cells[row, signal])
-            cells = np.where(codes, np.nan, cells)
+        values = list(chain.from_iterable(map(row.values.get, names) for row in rows))
+        column = Column.read(values)
+        cells, coded = column.numbers.reshape(len(rows), shape[1]), np.zeros(shape, dtype=bool)
+        for place in np.flatnonzero(cells != cells).tolist():
+            if values[place] is CODE:
+                coded[owners[place // shape[1]], place % shape[1]] = True
         readings, texts = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
         if column.text_codes is not None:
             texts[owners] = column.text_codes.reshape(cells.shape) >= 0
@@ -241,7 +242,8 @@ class Panel:
             np.add.at(sums, owners, np.nan_to_num(cells - readings[owners]))
             np.add.at(counts, owners, cells == cells)
             readings += np.where(self.roles.angle, 0, sums / np.maximum(counts, 1))
-        return readings, texts, np.bincount(owners, [row.time for row in rows], shape[0]) / sent
+        times = np.bincount(owners, [row.time for row in rows], shape[0]) / sent
+        return readings, texts, coded, times
 
     def _activity(self, values: Floats, trusted: Bools) -> tuple[Bools, Bools, bool, Bools]:
         roles, comparable = self.roles, (values == values) & self.roles.compared

@@ -37,7 +37,7 @@ class Runs:
     began: Array
     longest: Array  # hours of the earlier runs that were no fault
     faulty: Array
-    rested: Array  # whether the subsystem was at rest when the series last had a value
+    rested: Array  # whether the subsystem was at rest at its last value, or has sent codes since
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
@@ -75,6 +75,11 @@ class Sensors(TickDetector):
         runs, readings = self.runs, tick.readings
         # An idle subsystem's sensors have nothing to measure.
         active = ((tick.hours > 0) & ~tick.idle)[:, None]
+        if tick.roles.work is not None and not tick.peers_work:
+            # At dawn and at dusk, some send their codes for far longer than others.
+            active = active & ~(tick.coded & tick.present.any(axis=0))
+        runs.seen |= tick.coded
+        runs.rested |= tick.coded
         # A gap does not end a run of equal readings.
         grows = np.array([readings == runs.last, ~tick.present & runs.seen]) & active
         ends = np.array([np.abs(readings - runs.last) > 0, tick.present])
@@ -92,7 +97,7 @@ class Sensors(TickDetector):
         if (long := (runs.length >= SHORTEST_RUN) & ~runs.faulty).any():
             long[0] &= tick.roles.compared & ~tick.roles.counter  # a switch may stay as it is
             # A target may come seldom or late, so `Silence` counts its absence in rows.
-            long[1] &= [name != tick.config.target for name in self.layout.signals]
+            long[1] &= tick.coded | [name != tick.config.target for name in self.layout.signals]
             long[1] &= ~np.isin(self.layout.signals, [lost.signal for lost in self.lost])
             longest = np.where(runs.seen, np.maximum(runs.longest, runs.hours), np.nan)
             usual = np.maximum(runs.longest, median(longest.swapaxes(0, 1))[:, None])

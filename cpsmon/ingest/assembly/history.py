@@ -39,6 +39,10 @@ class History:
             for name, value in update.values.items()
         )
 
+    def ends_with(self, name: str, update: Row) -> bool:
+        """Whether the update repeats the field's last value."""
+        return any(value == update.values[name] for _, value in self.readings.get(name, [])[-1:])
+
     def add(self, update: Row, now: float, depth: int, width: int) -> bool:
         """Keep `depth` readings each of `width` fields. False if the stalest had to make way."""
         time = now if update.time is None else update.time
