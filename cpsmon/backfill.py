@@ -7,9 +7,11 @@ repeated skips what is there. No incident is announced: the daemon announces tho
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from math import inf, nextafter
+
+import numpy as np
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
@@ -18,6 +20,7 @@ from cpsmon.engine.fleet import Fleet
 from cpsmon.engine.history.chronicle import Chronicle
 from cpsmon.engine.report import Incident, iso_time
 from cpsmon.errors import ServiceError
+from cpsmon.ingest.tables.rows import Rows
 from cpsmon.replay import Replay, for_a_recording, usual_cadence
 from cpsmon.store.store import Store
 from cpsmon.store.stored_fleet import StoredFleet
@@ -48,10 +51,10 @@ class Backfill:
         self._fleet.reconfigure(self._config, limits, time.time())
         self._outcome = Outcome()
 
-    def run(self, rows: Sequence[Row], track: Callable[[Sequence[Row]], Iterable[Row]]) -> Outcome:
-        """`rows` have times, and are in their order. `track` may show the progress."""
+    def run(self, rows: Rows, track: Callable[[Rows], Iterable[Row]]) -> Outcome:
+        """`rows` have times. `track` may show the progress."""
         incidents, outcome = self._fleet.state.incidents, self._outcome
-        self._every = usual_cadence(self._config, max(Counter(r.subsystem for r in rows).values()))
+        self._every = usual_cadence(self._config, rows.longest)
         earlier, later = self._sorted_out(rows)
         before = incidents.count
         if earlier:
@@ -64,26 +67,23 @@ class Backfill:
         outcome.incidents, outcome.open_incidents = incidents.count - before, len(incidents.open)
         return outcome
 
-    def _sorted_out(self, rows: Iterable[Row]) -> tuple[list[Row], list[Row]]:
+    def _sorted_out(self, rows: Rows) -> tuple[Rows, Rows]:
         """The rows from before the store's first tick, and those after all that it holds."""
         comparison, now = self._fleet.monitor.comparison, time.time()
         judged, waiting = comparison.state.cadence.cut_until or -inf, comparison.cutter.waiting
         first = min([comparison.state.recorder.first_time or inf, *(row.time for row in waiting)])
         newest = self._store.newest_times(self._fleet.name)
-        earlier, later = [], []
-        for row in rows:
-            assert row.time is not None
-            if row.time > now:
-                self._outcome.future += 1
-            elif row.time < first < inf:
-                earlier.append(row)
-            elif row.time >= judged and row.time > newest.get(row.subsystem, -inf):
-                later.append(row)
-            else:
-                self._outcome.covered += 1
-        return earlier, later
+        stored_until = np.array([newest.get(name, -inf) for name in rows.subsystems])[rows.owners]
+        times = rows.times
+        assert times is not None
+        future = times > now
+        earlier = ~future & (times < first) & (first < inf)
+        later = ~future & ~earlier & (times >= judged) & (times > stored_until)
+        self._outcome.future = int(future.sum())
+        self._outcome.covered = int((~(future | earlier | later)).sum())
+        return rows.where(earlier), rows.where(later)
 
-    def _take_the_earlier(self, rows: Sequence[Row], tracked: Iterable[Row]) -> int:
+    def _take_the_earlier(self, rows: Rows, tracked: Iterable[Row]) -> int:
         """They go through an engine of their own, since baselines cannot be learned backwards.
 
         Frames are written as they come. The incidents, and the mark that says that these rows are
@@ -104,10 +104,11 @@ class Backfill:
         taken, recorder = self._run(replay, rows, tracked), monitor.comparison.state.recorder
         chronicle.finished += recorder.finish_all()
         after_moment()
-        end = iso_time(rows[-1].time or 0)
+        assert rows.times is not None
+        end = iso_time(rows.times[-1])
         self._store.additions(fleet.name).incidents += (_closed(i, end) for i in replay.incidents())
         fleet.state.incidents.count = replay.fleet.state.incidents.count
-        fleet.monitor.comparison.state.recorder.first_time = rows[0].time
+        fleet.monitor.comparison.state.recorder.first_time = float(rows.times[0])
         self._commit()
         return taken
 
@@ -118,7 +119,7 @@ class Backfill:
     def _run(
         self,
         replay: Replay,
-        rows: Sequence[Row],
+        rows: Rows,
         tracked: Iterable[Row],
         more_to_come: bool = False,
     ) -> int:

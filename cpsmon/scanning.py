@@ -122,8 +122,7 @@ def scan(frame: pd.DataFrame, subsystem: str, time: str | None = None, **setting
     """
     config = validated(FleetConfig, {"topic": "{subsystem}", **settings}, "scan")
     rows = rows_of(frame, subsystem, time, config)
-    longest = int(pd.Series([row.subsystem for row in rows]).value_counts().max())
-    every = usual_cadence(config, longest)
+    every = usual_cadence(config, rows.longest)
     replay = Replay("scan", config, Limits(), every, clock.time(), time is not None, _for_incidents)
     found, told = Scan(replay, time is not None), set[str]()
     with threadpool_limits(1):  # the models are small, and more threads only spin

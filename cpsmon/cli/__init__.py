@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if arguments[:1] == [name]:
                 module = import_module(f"cpsmon.cli.{name.replace('-', '_')}")
                 module.add_arguments(command)
-                command.set_defaults(run=module.run)
+                command.set_defaults(run=module.run, typed=arguments)
         args = parser.parse_args(arguments)
         args.run(args)
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from rich.console import Console
@@ -31,8 +32,6 @@ def run(args: Namespace) -> None:
         given = getattr(args, key)
         if given and (given if key == "target" else tuple(given)) != getattr(fleet, key):
             raise InputError(f"--{key}: the daemon goes by its configuration, so set {key} there")
-    if not (args.time or fleet.time):
-        raise InputError("a backfill needs the rows' times; name their column with --time")
     try:
         store = Store(directory)
     except InUse:
@@ -42,9 +41,9 @@ def run(args: Namespace) -> None:
         ) from None
     with closing(store), threadpool_limits(1):
         rows = load_recording(args, fleet).rows
-        for row in rows if args.ignore else ():
-            for column in args.ignore:
-                row.values.pop(column, None)
+        if rows.times is None:
+            raise InputError("a backfill needs the rows' times; name their column with --time")
+        rows = replace(rows, values=rows.values.drop(columns=args.ignore or [], errors="ignore"))
         with Progress(console=Console(stderr=True)) as progress:
             track = partial(progress.track, description="Backfilling")
             outcome = Backfill(name, fleet, config.limits, store).run(rows, track)

@@ -3,11 +3,12 @@
 It only listens: it publishes nothing, and leaves no session on the broker.
 """
 
+import re
 import sys
 import threading
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import yaml
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
+from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS
 from cpsmon.config.base import parse_duration
 from cpsmon.config.limits import Limits
 from cpsmon.config.loader import choose_fleet, load_config, validated
@@ -24,9 +26,9 @@ from cpsmon.config.patterns import TopicPattern
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.ingest.intake import Intake
 from cpsmon.ingest.mqtt.client import broker_name, connected
-from cpsmon.ingest.survey.guess import guess_source
+from cpsmon.ingest.survey.drafts import Draft, draft_fleets
 from cpsmon.ingest.survey.messages import Message, read_sample
-from cpsmon.ingest.survey.summary import overview, printable, trace
+from cpsmon.ingest.survey.summary import examples, overview, printable, trace
 
 MOST_MESSAGES = 20_000
 MOST_BYTES = 64 * 2**20
@@ -46,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--encoding", metavar="NAME", help="of the sample (default: utf-8)")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--target", metavar="FIELD", help="the field to predict (default: a guess)")
+    mode.add_argument("--target", metavar="FIELD", help="the field to predict (default: none)")
     mode.add_argument(
         "--config", metavar="FILE", type=Path, help="show how this configuration maps each message"
     )
@@ -73,24 +75,42 @@ def _broker(args: Namespace, configured: MqttConfig) -> MqttConfig:
 
 def _proposal(args: Namespace, messages: list[Message], seconds: float) -> Iterator[str]:
     """The findings are comments, so the whole output is a configuration."""
-    guess = guess_source(messages, Limits(), args.target)
-    others = sorted({m.topic for m in messages} - {m.topic for m in guess.messages})
-    notes = [f"Messages: {len(messages):,}, of which this reads {len(guess.messages):,}."]
-    pattern = TopicPattern(guess.keys["topic"])
-    if left_out := [topic for topic in others if pattern.match(topic) is None]:
+    drafts = _named(draft_fleets(messages, Limits(), args.target), args.fleet or "plant")
+    read = {message.topic for draft in drafts.values() for message in draft.messages}
+    count = sum(message.topic in read for message in messages)
+    notes = [f"Messages: {len(messages):,}, of which this reads {count:,}."]
+    if left_out := sorted({message.topic for message in messages} - read):
         notes.append(f"Left out: {_some(left_out)}")
-    if unlike := [topic for topic in others if pattern.match(topic) is not None]:
-        notes.append(f"These fit the topic, but hold other fields: {_some(unlike)}")
-        notes.append("Narrow the topic, or list them under `shared` if they concern the fleet.")
-    notes += ["", *overview(guess.rows, seconds), ""]
-    if len({row.subsystem for row in guess.rows}) < 3:
-        notes.append("A verdict needs three subsystems: check their names, or listen for longer.")
-    if args.target is None:
-        notes.append("The target is a guess: set it to the field that the others should explain.")
-    yield from (f"# {printable(note)}".rstrip() for note in notes)
+    for name, draft in drafts.items():
+        notes += ["", f"Fleet {name}", *overview(draft.rows, seconds), ""]
+        if len({row.subsystem for row in draft.rows}) < FEWEST_SUBSYSTEMS:
+            notes.append(
+                "Unsure: a verdict needs three subsystems; check their names, or listen longer."
+            )
+        notes += (f"Unsure: {doubt}." for doubt in draft.doubts)
+    yield from _comments(notes)
     broker = {"mqtt": {"url": args.broker}} if args.broker else {}
-    document = broker | {"fleets": {args.fleet or "plant": guess.keys}}
+    document = broker | {"fleets": {name: draft.keys for name, draft in drafts.items()}}
     yield yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000).rstrip()
+    for name, draft in drafts.items():
+        shown = examples(draft.rows, draft.keys.get("ignore", ()))
+        yield from _comments(["", f"The last rows of {name}, as this reads them:", *shown])
+
+
+def _named(drafts: Sequence[Draft], first: str) -> dict[str, Draft]:
+    """Each further fleet is named after a word that only its topic has."""
+    words = [
+        re.findall(r"[A-Za-z][A-Za-z0-9]*", re.sub("{.*?}", "/", d.keys["topic"])) for d in drafts
+    ]
+    named = {first: drafts[0]}
+    for number, draft in enumerate(drafts[1:], 1):
+        own = (word for word in words[number] if word not in (*words[0], *named))
+        named[next(own, f"{first}-{number + 1}")] = draft
+    return named
+
+
+def _comments(lines: Iterable[str]) -> Iterator[str]:
+    return (f"# {printable(line)}".rstrip() for line in lines)
 
 
 def _some(topics: list[str]) -> str:

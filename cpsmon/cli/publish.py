@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from paho.mqtt.client import Client
@@ -18,6 +18,7 @@ from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.ingest.encoding import Encoder
 from cpsmon.ingest.mqtt.client import broker_name, connected
+from cpsmon.ingest.tables.rows import Rows
 
 IN_FLIGHT = 200
 PATIENCE = 30.0  # seconds without an acknowledgement
@@ -44,14 +45,14 @@ def run(args: Namespace) -> None:
     rows = _paced(recording.rows, args.rate)
     with connected(config.mqtt) as client:
         _send(client, (message for row in rows for message in encoder.messages(row)))
-    subsystems = len({row.subsystem for row in recording.rows})
+    subsystems = len(recording.rows.subsystems)
     print(
         f"Published {len(recording.rows):,} rows of {subsystems:,} subsystems "
         f"to {broker_name(config.mqtt)}."
     )
 
 
-def _paced(rows: Sequence[Row], rate: float | None) -> Iterator[Row]:
+def _paced(rows: Rows, rate: float | None) -> Iterator[Row]:
     console, start = Console(stderr=True), time.monotonic()
     shown = track(rows, "Publishing", console=console, disable=not console.is_terminal)
     for sent, row in enumerate(shown):

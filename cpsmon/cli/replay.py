@@ -79,8 +79,7 @@ def run(args: Namespace) -> None:
     with _readers_remarks() as remarks:
         recording = load_recording(args, configured)
     fleet = _settings(args, configured, recording)
-    longest = max(Counter(row.subsystem for row in recording.rows).values())
-    every = args.every or usual_cadence(fleet, longest)
+    every = args.every or usual_cadence(fleet, recording.rows.longest)
     if not recording.timed and Span in (type(every), type(fleet.window)):
         raise InputError("a span needs the rows' times; name their column with --time")
 
@@ -150,7 +149,8 @@ def _settings(args: Namespace, configured: FleetConfig | None, recording: Record
         else {"topic": "replay/{subsystem}"}
     )
     settings |= {
-        key: getattr(recording, key) for key in ("target", "features", "ignore", "categorical")
+        key: getattr(recording.roles, key)
+        for key in ("target", "features", "ignore", "categorical")
     }
     flags = {
         key: getattr(args, key) for key in ("target_type", "window", "sensitivity", "timezone")

@@ -112,8 +112,11 @@ class Stream(Section):
             and self.payload_format not in ("kepware", "sparkplug")
         ):
             raise ValueError("tag_pattern needs tag, the field that holds the tag's name")
-        if self.within == TOPIC and not all(SUBSYSTEM in topic for topic in self.topics):
-            raise ValueError(f"within: {TOPIC} needs {SUBSYSTEM} in the topic")
+        if self.within == TOPIC and not (
+            all(SUBSYSTEM in topic for topic in self.topics)
+            and (self.subsystem or self.payload_format == "opcua")
+        ):
+            raise ValueError(f"within: {TOPIC} needs both subsystem and {SUBSYSTEM} in the topic")
         if self.good_quality is not None and not self.quality and self.payload_format == "json":
             raise ValueError("good_quality needs quality, the field that holds the flag")
         if self.payload_format == "sparkplug" and not all(

@@ -9,7 +9,7 @@ from cpsmon.config.patterns import SUBSYSTEM
 from cpsmon.config.source import KEY, TOPIC, Format, Stream
 
 
-def _is_good(flag: Any) -> bool:
+def is_good(flag: Any) -> bool:
     """True, a word for it, or a good code of classic OPC."""
     text = (label(flag) or "").lower()
     return text in ("true", "1", "ok", "192", "216") or text.startswith("good")
@@ -33,7 +33,7 @@ class Layout:
     tag: tuple[str, ...] = ()
     value: tuple[str, ...] = ()
     quality: tuple[str, ...] = ()
-    is_good: Callable[[Any], bool] = _is_good
+    is_good: Callable[[Any], bool] = is_good
     wrapper_marks: tuple[str, ...] = ()  # other keys that show an object to be one reading
     changes_only: bool = False  # a value holds until the next one, however long that takes
 

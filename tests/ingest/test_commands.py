@@ -40,14 +40,13 @@ def proposed(folder, *arguments):
 
 @pytest.mark.parametrize("case", CASE_NAMES)
 def test_the_proposed_configuration_reads_the_messages(tmp_path, case):
-    fleet, out = proposed(tmp_path, "--sample", CASES / case / "messages.jsonl")
+    fleet, _ = proposed(tmp_path, "--sample", CASES / case / "messages.jsonl")
     rows = rows_of(fleet, messages_of(case))
-    assert any(fleet.target in row.values for row in rows)
+    assert rows and fleet.target is None
     lines = (CASES / case / "expected.jsonl").read_text("utf-8").splitlines()
     names = {json.loads(line).get("subsystem") for line in lines}
     if case == "shared_weather":
-        assert "hold other fields: solar/weather" in out
-        names.add("weather")
+        assert fleet.shared_subsystems == ("weather",)
     # Nothing in the Kepware sample says that its two lines are not one fleet.
     assert {row.subsystem.removeprefix("L1.") for row in rows} - {"L2.P7"} <= names
 
@@ -56,7 +55,7 @@ def test_names_from_the_wire_stay_text(tmp_path):
     payload = json.dumps({"a\nhttp: 1\x1b[2J": 1, "no": "x\u2028y: 2"})
     (tmp_path / "sample").write_text("".join(f"on/{{x}}/p{n} {payload}\n" for n in range(3)))
     fleet, out = proposed(tmp_path, "--sample", tmp_path / "sample")
-    assert (fleet.topic, fleet.target) == ("on/+/{subsystem}", "no")
+    assert fleet.topic == "on/+/{subsystem}"
     assert "\x1b" not in out
 
 
@@ -64,6 +63,7 @@ def test_output_is_utf8_in_any_locale(tmp_path):
     payload = json.dumps({"Δp": 1, "Wärme": 2})
     (tmp_path / "sample").write_text("".join(f"plant/p{n} {payload}\n" for n in range(3)))
     command = [sys.executable, "-m", "cpsmon", "inspect", "--sample", tmp_path / "sample"]
+    command += ["--target", "Wärme"]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     out = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
     assert yaml.safe_load(out.decode("utf-8"))["fleets"]["plant"]["target"] == "Wärme"

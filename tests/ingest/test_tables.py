@@ -41,7 +41,7 @@ def read(tmp_path):
     def rows(content, *flags, name="table.csv", fleet=None):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_recording(parsed(tmp_path / name, *flags), fleet).rows
+        return list(load_recording(parsed(tmp_path / name, *flags), fleet).rows)
 
     return rows
 
@@ -226,7 +226,8 @@ def test_split_stratifies_and_keeps_the_order_of_the_file(read, target):
 def test_several_files_are_subsystems_with_one_spelling_of_each_column(tmp_path):
     (tmp_path / "007.csv").write_text("temp,y\n1,a\n")
     (tmp_path / "p.2.tsv.gz").write_bytes(gzip.compress(b"Y\tTEMP\nb\t2\n"))
-    assert load_recording(parsed(*sorted(tmp_path.iterdir()), "--target", "y"), None).rows == [
+    recording = load_recording(parsed(*sorted(tmp_path.iterdir()), "--target", "y"), None)
+    assert list(recording.rows) == [
         Row("007", None, {"temp": 1, "y": "a"}),
         Row("p.2", None, {"temp": 2, "y": "b"}),
     ]

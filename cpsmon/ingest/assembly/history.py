@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
+from cpsmon.analysis.data.values import reading
 from cpsmon.engine.data.rows import Row
 
 DEFAULT_MAX_AGE = 900.0
@@ -39,9 +40,10 @@ class History:
             for name, value in update.values.items()
         )
 
-    def ends_with(self, name: str, update: Row) -> bool:
-        """Whether the update repeats the field's last value."""
-        return any(value == update.values[name] for _, value in self.readings.get(name, [])[-1:])
+    def is_label(self, name: str, update: Row) -> bool:
+        """Whether the update has text for the field, or repeats its last value."""
+        value, last = update.values[name], self.readings.get(name, [])[-1:]
+        return isinstance(reading(value), str) or any(value == before for _, before in last)
 
     def add(self, update: Row, now: float, depth: int, width: int) -> bool:
         """Keep `depth` readings each of `width` fields. False if the stalest had to make way."""

@@ -124,8 +124,10 @@ class Sampler:
         if abs(time - start) > SETTLE or len(scan.fields) > self._limits.features:
             return False
         repeated = update.values.keys() & scan.fields
-        if len(repeated) < len(update.values):  # each part of a row may name its sender again
-            repeated = {name for name in repeated if not held.history.ends_with(name, update)}
+        if len(repeated) < len(update.values):  # each part of a row may bring its labels again
+            repeated -= {
+                n for n in repeated if n != self._target and held.history.is_label(n, update)
+            }
         if scan.trigger and update.time == start:  # read together with the target, but sent later
             readings = held.history.readings
             return all(at != start for name in repeated for at, _ in readings.get(name, ()))

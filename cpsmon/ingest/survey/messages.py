@@ -14,7 +14,7 @@ from cpsmon.config.source import SPARKPLUG_NAMESPACE, SourceConfig
 from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError, Rejected
 from cpsmon.ingest.intake import Intake, sampling_of
-from cpsmon.ingest.tables.files import read_text
+from cpsmon.ingest.tables.text import read_text
 from cpsmon.ingest.times import parse_time
 
 _FORMS = (

@@ -1,5 +1,7 @@
-"""What a single message looks like: the keys of a configuration that would read it."""
+"""What a single message looks like, and which messages are of one kind."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,11 +12,13 @@ from cpsmon.errors import Rejected
 from cpsmon.ingest.decoders.bare import parse_bare
 from cpsmon.ingest.decoders.line_protocol import parse_lines
 from cpsmon.ingest.json_text import flatten
+from cpsmon.ingest.survey.fields import is_housekeeping
 from cpsmon.ingest.survey.messages import Message
 
 _VALUES = ("value", "val", "v")
 _TAGS = ("tag", "tagname", "tag_name", "metric", "signal", "variable", "sensor", "name", "id")
 _QUALITIES = ("quality", "q")
+_MOST_KINDS = 30  # of one shape
 _MOST_BESIDE_A_VALUE = 4  # fields such as a time and a unit; with more, it is a row
 
 
@@ -25,7 +29,42 @@ class Shape(NamedTuple):
     field_in_topic: bool = False
 
 
-def shape_of(message: Message, limits: Limits) -> Shape | None:
+def kinds_of(messages: Iterable[Message], limits: Limits) -> list[list[Shape]]:
+    """Messages of one shape, on topics of one depth that bring mostly the same fields.
+
+    Topics with a value each are one kind, at any depth. The messages stay in their order.
+    """
+    shapes = list(filter(None, (_shape_of(message, limits) for message in messages)))
+    names: dict[tuple[object, str], set[str]] = defaultdict(set)
+    for shape in shapes:
+        names[_form(shape), shape.message.topic].update(*shape.records)
+    known: dict[object, list[set[str]]] = defaultdict(list)
+    kind_of = {}
+    for (form, topic), own in names.items():
+        alike = (2 * len(each & own) >= min(len(each), len(own)) for each in known[form])
+        number = next((n for n, fits in enumerate(alike) if fits), len(known[form]))
+        if number == len(known[form]) < _MOST_KINDS:
+            known[form].append(set())
+        if number < _MOST_KINDS:
+            known[form][number] |= own
+            kind_of[form, topic] = form, number
+    kinds = defaultdict(list)
+    for shape in shapes:
+        kinds[kind_of.get((_form(shape), shape.message.topic))].append(shape)
+    return [kind for key, kind in kinds.items() if key]
+
+
+def _form(shape: Shape) -> object:
+    any_depth = shape.field_in_topic or shape.keys.get("format") == "sparkplug"
+    keys = (item for item in shape.keys.items() if item[0] != "quality")
+    return 0 if any_depth else shape.message.topic.count("/"), shape.field_in_topic, *keys
+
+
+def value_key(record: dict[str, Any]) -> str | None:
+    return _key_among(record, _VALUES)
+
+
+def _shape_of(message: Message, limits: Limits) -> Shape | None:
     if message.topic.startswith(SPARKPLUG_NAMESPACE):
         return Shape(message, {"format": "sparkplug"}, [])
     try:
@@ -37,7 +76,7 @@ def shape_of(message: Message, limits: Limits) -> Shape | None:
         if lines:
             return Shape(message, {"format": "influx"}, [line["readings"] for line in lines])
     if not isinstance(document, dict | list):
-        return Shape(message, {}, [], field_in_topic=True)
+        return Shape(message, {}, [{"": document}], field_in_topic=True)
     records = _objects(document)
     return _json_shape(message, document, records) if records else None
 
@@ -53,7 +92,7 @@ def _json_shape(message: Message, document: Any, records: list[dict[str, Any]]) 
         return Shape(message, {"format": "opcua"}, [])
     if any({"id", "v"} <= tag.keys() for tag in _objects(first.get("values"))):
         return Shape(message, {"format": "kepware"}, _objects(first["values"]))
-    members = [member for value in first.values() for member in _objects(value)]
+    members = [m for key, v in first.items() if not is_housekeeping(key) for m in _objects(v)]
     if {"ts", "values"} <= first.keys():
         readings = [
             flatten(values) for record in records for values in _objects(record.get("values"))
@@ -63,6 +102,7 @@ def _json_shape(message: Message, document: Any, records: list[dict[str, Any]]) 
         return Shape(message, {"format": "thingsboard", "subsystem": KEY}, [])
     if isinstance(document, dict):
         lists = [key for key, value in first.items() if isinstance(value, list) and _objects(value)]
+        lists = [key for key in lists if not is_housekeeping(key)]
         outer = {key: value for key, value in first.items() if not _objects(value)}
         if _are_peers(members) and (len(lists) > 1 or (not lists and len(members) > 1)):
             keys, records = {"records": "$.*", "subsystem": KEY}, members

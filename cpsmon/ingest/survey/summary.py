@@ -1,7 +1,7 @@
 """What `cpsmon inspect` says of the messages that it saw, as lines of plain text."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,9 +10,11 @@ from cpsmon.config.limits import Limits
 from cpsmon.config.source import SPARKPLUG_NAMESPACE, SourceConfig
 from cpsmon.engine.data.rows import Row
 from cpsmon.errors import Rejected, suggestion
+from cpsmon.ingest.survey.fields import numbers
 from cpsmon.ingest.survey.messages import Message, play
 
 _MOST_LISTED = 40
+_EXAMPLES = 3
 
 
 def overview(rows: Sequence[Row], seconds: float) -> Iterator[str]:
@@ -34,6 +36,14 @@ def overview(rows: Sequence[Row], seconds: float) -> Iterator[str]:
         ("Field", "Type", "Present", "Values"),
         [(name, *_describe(values, len(rows))) for name, values in fields.items()],
     )
+
+
+def examples(rows: Sequence[Row], ignored: Collection[str]) -> Iterator[str]:
+    """The last row of a few subsystems."""
+    last = {row.subsystem: row for row in rows}
+    for name in sorted(last, key=natural_order)[:_EXAMPLES]:
+        values = {field: v for field, v in last[name].values.items() if field not in ignored}
+        yield f"  {_outcome(last[name]._replace(values=values))}"[:1000]
 
 
 def _describe(values: list[Any], rows: int) -> tuple[str, str, str]:
@@ -113,3 +123,7 @@ def _totals(messages: int, results: list[Row | Rejected], target: str | None) ->
     if target and rows and not labelled:
         hint = suggestion(target, {name for row in rows for name in row.values})
         yield printable(f"No row has the target {target!r}{hint or '.'}")
+    elif target and 1 < labelled < len(rows):
+        beside = numbers(row.values for row in rows if target in row.values)
+        if not any(min(own) < max(own) for name, own in beside.items() if name != target):
+            yield "No feature varies in the rows with the target; to join rows, set sample: target."

@@ -2,63 +2,132 @@
 
 import re
 import warnings
-from datetime import datetime, timedelta, tzinfo
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import partial, reduce
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
 from cpsmon.errors import InputError
 from cpsmon.ingest.tables.files import FileOptions
-from cpsmon.ingest.tables.table import Table
+from cpsmon.ingest.tables.grids import TEXT
+from cpsmon.ingest.tables.repeated_hour import repeats_after, with_second_passes
+from cpsmon.ingest.tables.table import Cells, Table, distinct, each, first_row
 from cpsmon.ingest.times import parse_time
 
 DATE_STYLES = ("day-first", "month-first", "spreadsheet", "epoch")
 
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?(.*)")
-_COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(\d{6})?")
+_COMPACT = re.compile(
+    r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)([0-2]\d)?"
+)  # longer ones need no look
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
+_NAMED_AS_A_TIME = re.compile(r"time|date|stamp|epoch|zeit|^ts?$", re.IGNORECASE)
+_END_OF_THE_DAY = re.compile(r"(?<=[ T])24:00(?=(:00)?$)")
+_NO_REAL_ZONE = timezone(timedelta(minutes=1))
+_YEAR_2000 = 946_684_800
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _SPREADSHEET_DAYS = range(25_569, 73_051)  # from 1970 to 2100
 _SPREADSHEET_START = datetime(1899, 12, 30)
 
 
-def read_times(table: Table, name: str, options: FileOptions) -> list[float | None]:
-    """Seconds since 1970 UTC for each row; None for an empty cell, or a rare unreadable one."""
-    texts = [_text(cell) for cell in table.columns[name]]
-    distinct = [text for text in dict.fromkeys(texts) if text]
+class UnreadableTimes(InputError):
+    pass
+
+
+def time_cells(table: Table, name: str) -> Cells:
+    """The column of that name; or for `date,time`, the two joined. They leave the table."""
+    names = [name] if table.adopt(name) else [part.strip() for part in name.split(",")]
+    for part in names:
+        table.require(part)
+    first, *others = (table.columns.pop(part) for part in dict.fromkeys(names))
+    if not others:
+        return first
+    day = each(first, lambda cell: re.sub(r"[T ]0?0:00(:00)?$", "", _text(cell)) or None)
+    clocks = (each(cells, lambda cell: _text(cell) or None).astype(TEXT) for cells in others)
+    return reduce(lambda before, clock: before + " " + clock, clocks, day.astype(TEXT))
+
+
+def read_times(
+    table: Table, name: str, options: FileOptions, series: Sequence[Cells] = ()
+) -> Cells:
+    """Seconds since 1970 UTC for each row; missing for an empty cell, or a rare unreadable one.
+
+    `series` are the columns that say whose reading a row is.
+    """
+    cells = table.columns[name]
     try:
-        style = options.dates or _style(distinct)
+        style = options.dates or _style(cells)
     except InputError as doubt:
-        where = table.where(texts.index(distinct[0]))
-        raise InputError(f"{where}: the time {distinct[0]!r} {doubt}") from None
-    read = {text: _read(text, style, options.zone) for text in distinct}
-    unreadable = [row for row, text in enumerate(texts) if text and read[text] is None]
-    if len(unreadable) > len(texts) / 100:
-        raise InputError(
-            f"{table.where(unreadable[0])}: {texts[unreadable[0]][:60]!r} in column {name!r} is "
-            "not a date and time, such as 2026-03-01 08:00:00, or an epoch time"
+        row = first_row(cells, next(filter(_text, distinct(cells))))
+        raise InputError(f"{table.where(row)}: the time {_text(cells[row])!r} {doubt}") from None
+    times = each(cells, lambda cell: _read(_text(cell), style, options.zone))
+    failed = cells[times.isna()]
+    unreadable = failed[each(failed, lambda cell: float(_text(cell) != "")) == 1]
+    if len(unreadable) > len(cells) / 100:
+        raise UnreadableTimes(
+            f"{table.where(unreadable.index[0])}: {_text(unreadable.iloc[0])[:60]!r} in column "
+            f"{name!r} is not a date and time, such as 2026-03-01 08:00:00, or an epoch time"
         )
-    return [read.get(text) for text in texts]
+    if not isinstance(options.zone, ZoneInfo):
+        return times
+    repeats = each(times, partial(repeats_after, options.zone)).dropna()
+    # A time that names its offset reads the same in any zone, and is in no doubt.
+    written = cells[repeats.index]
+    elsewhere = each(written, lambda cell: _read(_text(cell), style, _NO_REAL_ZONE))
+    return with_second_passes(times, repeats[elsewhere != times[repeats.index]], series)
+
+
+def time_column(table: Table) -> str | None:
+    """The column, or the two, that hold the rows' times, by a look at their first cells."""
+    first = {
+        name: [text for cell in cells.iloc[:20].dropna() if (text := _text(cell))]
+        for name, cells in table.columns.items()
+    }
+
+    def most(name: str, fit: Callable[[str], object]) -> bool:
+        return 2 * sum(bool(fit(text)) for text in first[name]) > len(first[name])
+
+    def is_a_time(name: str, text: str) -> bool:
+        if _NUMBER.fullmatch(text):
+            late = (parse_time(text, UTC) or 0) > _YEAR_2000
+            return bool(_NAMED_AS_A_TIME.search(name)) and bool(late or _days(text))
+        styles = ("day-first", "month-first")
+        return len(text) > 5 and any(_read(text, style, UTC) for style in styles)
+
+    dates = [name for name in first if most(name, partial(is_a_time, name))]
+    clocks = [name for name in first if most(name, _CLOCK.fullmatch)]
+    if not dates:
+        return None
+    date = max(dates, key=lambda name: table.columns[name].iloc[:5000].nunique())
+    has_no_clock = not most(date, re.compile(r"[1-9]\d?:\d\d|:[0-5][1-9]|:[1-5]0").search)
+    return f"{date},{clocks[0]}" if clocks and has_no_clock else date
 
 
 def _text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    return "" if cell is None or cell != cell else str(cell).strip()
+    return str(cell).strip()
 
 
-def _style(texts: list[str]) -> str:
-    if all(map(_COMPACT.fullmatch, texts)):
+def _style(cells: Cells) -> str:
+    def texts() -> Iterator[str]:
+        return filter(None, map(_text, distinct(cells)))
+
+    if all(map(_COMPACT.fullmatch, texts())):
         return "compact"
-    if all(_NUMBER.fullmatch(text) and _days(text) for text in texts):
+    if all(_NUMBER.fullmatch(text) and _days(text) for text in texts()):
         raise InputError(
             "may count days or seconds; say which with --dates spreadsheet or --dates epoch"
         )
-    dates = [found for text in texts if (found := _YEAR_LAST.fullmatch(text))]
-    if any(int(date[1]) > 12 for date in dates):
+    dates = {found.group(1, 2, 3) for found in map(_YEAR_LAST.match, texts()) if found}
+    if any(int(first) > 12 for first, _, _ in dates):
         return "day-first"
-    if any(int(date[3]) > 12 for date in dates):
+    if any(int(second) > 12 for _, _, second in dates):
         return "month-first"
-    if all(date[2] == "." or int(date[1]) == int(date[3]) for date in dates):
+    if all(mark == "." or int(first) == int(second) for first, mark, second in dates):
         return "day-first"  # nobody writes the month first with dots
     raise InputError(
         "may be read two ways; say which with --dates day-first or --dates month-first"
@@ -71,6 +140,11 @@ def _days(text: str) -> float | None:
 
 
 def _read(text: str, style: str, zone: tzinfo) -> float | None:
+    if not text:
+        return None
+    if "24:00" in text and _END_OF_THE_DAY.search(text):
+        midnight = _read(_END_OF_THE_DAY.sub("23:59", text), style, zone)
+        return None if midnight is None else midnight + 60
     if style == "compact":
         return parse_time(f"{text[:8]}T{text[8:] or '00'}", zone)
     if _NUMBER.fullmatch(text):

@@ -1,23 +1,31 @@
 """From a file to its table. The name's ending gives the format; a reader loads when it is used."""
 
 import csv
-import gzip
 import io
-import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, time, tzinfo
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from cpsmon.analysis.data.values import reading
 from cpsmon.config.limits import Limits
 from cpsmon.errors import InputError, Rejected, suggestion
 from cpsmon.ingest.json_text import flatten, parse_json
-from cpsmon.ingest.tables.table import HEADER_WITHIN, Table, header_naming, table_from
+from cpsmon.ingest.tables import text
+from cpsmon.ingest.tables.grids import TEXT, Line, table_from
+from cpsmon.ingest.tables.header import HEADER_WITHIN, header_naming
+from cpsmon.ingest.tables.table import Cells, Table
 
 _DELIMITERS = "\t;|,"  # the comma last, since it also stands inside numbers
+_MOST_PARQUET_CELLS = 200_000_000
+_RECORDS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -29,77 +37,44 @@ class FileOptions:
     dates: str | None = None
     zone: tzinfo = UTC
     sheet: str | None = None
-
-
-def stem(path: Path) -> str:
-    return _unzipped(path).stem
-
-
-def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        content = path.read_bytes()
-        return content if _unzipped(path) == path else gzip.decompress(content)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+    opener: text.Opener = text.plainly
 
 
 def read_table(path: Path, options: FileOptions, known: str | None = None) -> Table:
     """`known` is the name of one column, by which the header and the sheet are recognised."""
-    match _unzipped(path).suffix.lower():
+    lines = text.read_lines(path, options.encoding, options.opener)
+    match text.unzipped(path).suffix.lower():
         case ".parquet" | ".pq":
-            table = _read_parquet(path, _read_bytes(path))
+            table = _read_parquet(path, text.read_bytes(path, text.MOST_STREAMED))
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-            table = _read_workbook(path, _read_bytes(path), options.sheet, known)
+            table = _read_workbook(path, text.read_bytes(path), options.sheet, known)
         case ".jsonl" | ".ndjson" | ".json":
-            table = _read_json(path, read_text(path, options.encoding))
+            table = _read_json(path, _records(path, lines, options.encoding))
         case _:
-            table = _read_delimited(path, read_text(path, options.encoding), known)
-    if not table.lines or not table.columns:
+            top = list(islice(lines, HEADER_WITHIN))
+            delimiter = _delimiter(top, known)
+            table = table_from(path, _split(path, chain(top, lines), delimiter), known, delimiter)
+    if not table:
         raise InputError(f"{path} has no rows")
     return table
 
 
-def read_text(path: Path, encoding: str | None) -> str:
-    content, encoding = _read_bytes(path), encoding or "UTF-8"
-    advice = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
-    try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"--encoding: there is no encoding {encoding!r}") from None
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"{path}, line {line}: not {encoding} text; {advice}") from None
-    if "\0" in text[:2]:
-        raise InputError(f"{path} is not {encoding} text; {advice}")
-    return text
-
-
-def _read_delimited(path: Path, text: str, known: str | None) -> Table:
-    delimiter = _delimiter(text, known)
+def _split(path: Path, lines: Iterator[str], delimiter: str) -> Iterator[Line]:
     # A space after a closing quote is harmless, but a quote left open would swallow rows.
-    trimmed = (line.rstrip(" \r\n") + "\n" for line in io.StringIO(text, newline=""))
+    trimmed = (line.rstrip(" \r\n") + "\n" for line in lines)
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
-    grid, lines = [], [1]
+    number = 1
     try:
         for row in reader:
-            grid.append(row)
-            lines.append(reader.line_num + 1)
+            yield number, row
+            number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {lines[-1]}: {error}; check its quotes") from None
-    return table_from(path, grid, lines, known, delimiter)
+        raise InputError(f"{path}, line {number}: {error}; check its quotes") from None
 
 
-def _delimiter(text: str, known: str | None) -> str:
+def _delimiter(lines: list[str], known: str | None) -> str:
     """The one under which a header names `known`, or else the first that splits most lines."""
-    top = [
-        line[: csv.field_size_limit()]
-        for line in islice(io.StringIO(text[: 2**21], newline=""), HEADER_WITHIN)
-        if line.strip()
-    ]
+    top = [line[: csv.field_size_limit()] for line in lines if line.strip()]
     grids = {
         delimiter: [
             next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in top
@@ -115,40 +90,70 @@ def _delimiter(text: str, known: str | None) -> str:
     return ","
 
 
-def _read_json(path: Path, text: str) -> Table:
-    """JSON Lines, or one array of objects."""
-    limits = Limits(message_bytes=4 * len(text) + 1)
-    whole = text.lstrip().startswith("[")
-    records, lines = [], []
-    for number, line in enumerate([text] if whole else io.StringIO(text, newline=""), 1):
+def _records(
+    path: Path, lines: Iterator[str], encoding: str | None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Of JSON Lines, or of one array of objects, each with its line."""
+    limits, is_first = Limits(message_bytes=4 * text.MOST_AT_ONCE), True
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        whole, is_first = is_first and line.lstrip().startswith("["), False
+        content = text.read_text(path, encoding) if whole else line
         try:
-            document = parse_json(line.encode(errors="replace"), limits) if line.strip() else []
+            document = parse_json(content.encode(errors="replace"), limits)
             for record in document if isinstance(document, list) else [document]:
                 if not isinstance(record, dict):
                     raise Rejected("not_a_row", "a row must be a JSON object")
-                records.append(flatten(record))
-                lines.append(number)
+                yield number, {name: _cell(value) for name, value in flatten(record).items()}
         except Rejected as error:
             raise InputError(f"{path}, line {number}: {error}") from None
-    names = dict.fromkeys(name for record in records for name in record)
-    return Table(path, {name: [record.get(name) for record in records] for name in names}, lines)
+        if whole:
+            return
+
+
+def _read_json(path: Path, records: Iterator[tuple[int, dict[str, Any]]]) -> Table:
+    parts, lines = [pd.DataFrame()], [np.zeros(0, dtype=int)]
+    while some := list(islice(records, _RECORDS_AT_ONCE)):
+        part = pd.DataFrame([record for _, record in some], dtype=object)
+        parts.append(pd.DataFrame({name: _packed(cells) for name, cells in part.items()}))
+        lines.append(np.array([line for line, _ in some]))
+    whole = pd.concat(parts[1:] or parts, ignore_index=True)
+    return Table(path, {str(name): cells for name, cells in whole.items()}, np.concatenate(lines))
+
+
+def _packed(cells: Cells) -> Cells:
+    kind = pd.api.types.infer_dtype(cells)
+    return cells.astype(TEXT if kind == "string" else float if kind == "floating" else object)
 
 
 def _read_parquet(path: Path, content: bytes) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    columns = {}
+    def cells_of(column: Any) -> Cells:
+        if column.type == pa.float32():  # through text, so that 0.1 stays 0.1
+            column = column.cast(pa.string()).cast(pa.float64())
+        if column.type == pa.float64():
+            return pd.Series(column.to_numpy())
+        if pa.types.is_nested(column.type):
+            return pd.Series(np.full(len(column), np.nan))
+        coded = column.combine_chunks().dictionary_encode()
+        values = np.array([*map(_cell, coded.dictionary.to_pylist()), None], dtype=object)
+        return pd.Series(values[coded.indices.fill_null(-1).to_numpy()], dtype=object)
+
     try:
-        table = pq.ParquetFile(pa.BufferReader(content)).read().flatten()
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            if column.type == pa.float32():  # through text, so that 0.1 stays 0.1
-                column = column.cast(pa.string()).cast(pa.float64())
-            if not name.startswith("__index_level_"):
-                columns[name.strip()] = [_cell(value) for value in column.to_pylist()]
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        if file.metadata.num_rows * file.metadata.num_columns > _MOST_PARQUET_CELLS:
+            raise text.too_large(path, f"{_MOST_PARQUET_CELLS:,} cells")
+        table = file.read().flatten()
+        names = [name for name in table.column_names if not name.startswith("__index_level_")]
+        columns = {name.strip(): cells_of(table[name]) for name in names}
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from None
-    return Table(path, columns, list(range(1, table.num_rows + 1)))
+    return Table(path, columns, np.arange(1, table.num_rows + 1))
 
 
 def _read_workbook(path: Path, content: bytes, sheet: str | None, known: str | None) -> Table:
@@ -168,11 +173,13 @@ def _read_workbook(path: Path, content: bytes, sheet: str | None, known: str | N
     fitting = [name for name in grids if header_naming(known, grids[name]) is not None] or [*grids]
     if len(fitting) > 1:
         raise InputError(f"{path} has the sheets {', '.join(fitting)}; choose one with --sheet")
-    cells = [[_cell(value) for value in row] for name in fitting for row in grids[name]]
-    return table_from(path, cells, list(range(1, len(cells) + 1)), known)
+    rows = (list(map(_cell, row)) for name in fitting for row in grids[name])
+    return table_from(path, enumerate(rows, 1), known)
 
 
 def _cell(value: object) -> Any:
+    if isinstance(value, bool):
+        return reading(value)
     if isinstance(value, str | int | float):
         return value
     if isinstance(value, date | time):

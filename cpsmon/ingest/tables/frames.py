@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpsmon.analysis.peers.arrays import Array
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.source import zone_named
-from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError, suggestion
 from cpsmon.ingest.names import name_from
-from cpsmon.ingest.tables.recording import in_replay_order
+from cpsmon.ingest.tables.rows import Rows
 from cpsmon.ingest.times import parse_time
 
 
-def rows_of(
-    frame: pd.DataFrame, subsystem: str, time: str | None, config: FleetConfig
-) -> list[Row]:
+def rows_of(frame: pd.DataFrame, subsystem: str, time: str | None, config: FleetConfig) -> Rows:
     """`subsystem` and `time` may also name levels of the index."""
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise InputError("scan needs a pandas DataFrame with some rows")
@@ -29,26 +27,31 @@ def rows_of(
             raise InputError(f"the table has no column {name!r}{suggestion(name, frame.columns)}")
     names = _each(frame[subsystem], name_from, "names no subsystem")
     zone = zone_named(config.timezone)
-    times: list[Any] = [None] * len(frame)
+    times = None
     if time is not None:
         times = _each(
             frame[time], lambda cell: parse_time(_plain(cell), zone), "is no ISO or epoch time"
-        )
+        ).astype(float)
     others = [str(name) for name in frame if name not in (subsystem, time)]
     if not others:
         raise InputError("the table has no column of readings")
-    cells = zip(*(map(_plain, frame[name].tolist()) for name in others), strict=True)
-    values = (dict(zip(others, row, strict=True)) for row in cells)
-    return in_replay_order(list(map(Row, names, times, values)), timed=time is not None)
+    values = pd.DataFrame({name: _scalars(frame[name]) for name in others})
+    return Rows.in_order(names, times, values)
 
 
-def _each(column: "pd.Series[Any]", read: Any, flaw: str) -> list[Any]:
+def _scalars(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    if column.dtype == np.float64:
+        return column.reset_index(drop=True)
+    return pd.Series(list(map(_plain, column.tolist())), dtype=object)
+
+
+def _each(column: "pd.Series[Any]", read: Any, flaw: str) -> Array:
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     cells = distinct.tolist()
     found = [None if pd.isna(cell) else read(cell) for cell in cells]
     if None in found:
         raise InputError(f"{cells[found.index(None)]!r} in column {column.name!r} {flaw}")
-    return [found[code] for code in codes.tolist()]
+    return np.array(found, dtype=object)[codes]
 
 
 def _plain(cell: Any) -> Any:

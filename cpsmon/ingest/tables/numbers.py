@@ -7,12 +7,19 @@ shows it, that is an error.
 import logging
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import partial
+from itertools import islice
 from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from cpsmon.analysis.data.values import reading
 from cpsmon.errors import InputError
-from cpsmon.ingest.tables.table import Table
+from cpsmon.ingest.tables.table import Cells, Table, distinct, each, first_row, is_text
+from cpsmon.ingest.tables.units import common_unit, is_known
 
 _log = logging.getLogger(__name__)
 
@@ -29,64 +36,107 @@ _TO_PYTHON = {
     mark: str.maketrans(f"{mark}\u2212", ".-", other + _GAPS) for mark, other in _OTHER.items()
 }
 _FULL_WIDTH = {ord(character) + 0xFEE0: character for character in "+,-.0123456789"}
-_WITH_UNIT = re.compile(r"([-+\u2212]?[\d.,]{1,40})(\s[^\d\s]\S*|\s?[%°][CF]?)")
+_WITH_UNIT = re.compile(r"([-+\u2212]?\d[\d.,]{0,40})(\s*)([^\d\s.,]\S*)")
+_MOST_WARNINGS = 20
+_MOST_WORDS = 3  # such as "No data", among cells with a unit
 
 
 def read_numbers(table: Table, decimal: str | None, used: Collection[str]) -> None:
-    """Turn the cells of every column into numbers, booleans, trimmed text or None.
+    """Turn the cells of every column into numbers, trimmed text or missing values.
 
     Only a `used` column can be ambiguous enough to stop the reading.
     """
-    columns = {name: _without_unit(cells) for name, cells in table.columns.items()}
-    evidence = {name: _evidence(cells) for name, cells in columns.items()}
+    sizes = {name: _sizes_of_units(table, name, name in used) for name in table.columns}
+    evidence = {name: _evidence(cells, sizes[name]) for name, cells in table.columns.items()}
     shown = {mark for mark, _ in evidence.values() if mark}
-    for name, cells in columns.items():
-        mark, doubtful = evidence[name]
+    for name, cells in table.columns.items():
+        mark, cell = evidence[name]
         mark = decimal or mark or (next(iter(shown)) if len(shown) == 1 else None)
-        if mark is None and doubtful is not None and name in used:
-            cell = cells[doubtful]
-            if "," in cell or "," in shown or table.delimiter == ";":
-                raise InputError(
-                    f"{table.where(doubtful)}: {cell!r} in column {name!r} may have a decimal mark "
-                    "or grouped thousands; say which with --decimal comma or --decimal point"
-                )
-        table.columns[name] = _convert(cells, mark or ".")
+        doubtful = mark is None and name in used
+        if doubtful and cell and ("," in cell or "," in shown or table.delimiter == ";"):
+            raise InputError(
+                f"{table.where(first_row(cells, cell))}: {cell!r} in column {name!r} may have a "
+                "decimal mark or grouped thousands; "
+                "say which with --decimal comma or --decimal point"
+            )
+        table.columns[name] = _convert(cells, mark or ".", sizes[name])
 
 
-def _without_unit(cells: list[Any]) -> list[Any]:
-    bare, units = [], set()
-    for cell in cells:
-        found = _WITH_UNIT.fullmatch(cell.strip()) if isinstance(cell, str) else None
-        if found:
-            units.add(found[2].strip())
-        elif (value := reading(cell)) == value:
-            return cells
-        bare.append(found[1] if found else None)
-    return bare if len(units) == 1 else cells
+def _apart(cell: Any) -> tuple[str, str] | None:
+    """A number and its unit. With no space between them, it may be an id such as 12A7."""
+    found = _WITH_UNIT.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    return (found[1], found[3]) if found and (found[2] or is_known(found[3])) else None
 
 
-def _evidence(cells: list[Any]) -> tuple[str | None, int | None]:
-    """The decimal mark that some cell proves, or else the first row that reads both ways."""
+def _sizes_of_units(table: Table, name: str, used: bool) -> dict[str, float]:
+    """Empty unless the column's numbers have units. A zero needs none."""
+    units: dict[str, Any] = {}
+    words, count = set(), 0
+    for cell in distinct(table.columns[name]):
+        if parts := _apart(cell):
+            units.setdefault(parts[1], cell)
+            count += 1
+        elif isinstance(value := reading(cell), str):
+            words.add(value)
+        elif abs(value) > 0:
+            return {}
+        if len(words) > _MOST_WORDS or len(units) > 20:
+            return {}
+    if count <= len(words):
+        return {}
+    if common := common_unit(units):
+        table.units[name] = common[0]
+        return common[1]
+    if used and all(map(is_known, units)):
+        first, second, *_ = units.values()
+        raise InputError(
+            f"{table.where(first_row(table.columns[name], second))}: column {name!r} has both "
+            f"{first!r} and {second!r}, which cannot be converted; export it in one unit"
+        )
+    return {}
+
+
+def _evidence(cells: Cells, sizes: dict[str, float]) -> tuple[str | None, str | None]:
+    """The decimal mark that some cell proves, or else the first cell that reads both ways."""
     doubtful = None
-    for row, cell in enumerate(cells):
+    for cell in () if cells.dtype.kind == "f" else distinct(cells):
         if isinstance(cell, str) and ("." in cell or "," in cell):
-            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell.strip())]
+            text = parts[0] if sizes and (parts := _apart(cell)) else cell.strip()
+            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(text)]
             if len(marks) == 1:
                 return marks[0], None
-            if marks and doubtful is None:
-                doubtful = row
+            doubtful = doubtful or (cell if marks else None)
     return None, doubtful
 
 
-def _convert(cells: list[Any], mark: str) -> list[Any]:
-    try:
-        if mark == "." and "_" not in "".join(cells):  # the usual column, at float()'s speed
-            numbers = [float(cell) if cell else math.nan for cell in cells]
-            return [number if math.isfinite(number) else None for number in numbers]
-    except (TypeError, ValueError):
-        pass
-    read = {cell: _read_text(cell, mark) for cell in set(cells) if isinstance(cell, str)}
-    return [read[cell] if isinstance(cell, str) else _read_typed(cell) for cell in cells]
+def _convert(cells: Cells, mark: str, sizes: dict[str, float]) -> Cells:
+    if cells.dtype.kind == "f":
+        return cells.where(np.isfinite(cells))
+    if mark == "." and isinstance(cells.dtype, pd.StringDtype):  # the usual column, all at once
+        try:
+            numbers = np.asarray(pa.array(cells.replace("", None)).cast(pa.float64()))
+            return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan), cells.index)
+        except pa.ArrowInvalid:
+            pass
+    return each(cells, partial(_read, mark=mark, sizes=sizes))
+
+
+def _read(cell: Any, mark: str, sizes: dict[str, float]) -> Any:
+    if not isinstance(cell, str):
+        return _read_typed(cell)
+    if sizes and (parts := _apart(cell)) and type(number := _read_text(parts[0], mark)) is float:
+        return float(f"{number * sizes[parts[1]]:.15g}")
+    return _read_text(cell, mark)
+
+
+def rough_numbers(cells: Cells) -> Cells:
+    """For a look at what a table holds. Text is missing, and a doubt stops nothing."""
+
+    def number(cell: Any) -> float | None:
+        found = _read(parts[0] if (parts := _apart(cell)) else cell, ".", {})
+        return found if type(found) is float else None
+
+    return each(cells, number)
 
 
 def _read_text(cell: str, mark: str) -> Any:
@@ -100,28 +150,26 @@ def _read_text(cell: str, mark: str) -> Any:
     return value if value == value else None
 
 
-def _read_typed(cell: Any) -> Any:
-    if isinstance(cell, bool):
-        return reading(cell)
-    return float(cell) if cell is not None and math.isfinite(cell) else None
+def _read_typed(cell: float) -> float | None:
+    return float(cell) if math.isfinite(cell) else None
 
 
-def numeric_columns(table: Table, names: Collection[str]) -> dict[str, list[int]]:
+def numeric_columns(table: Table, names: Iterable[str]) -> dict[str, list[int]]:
     """Those of `names` that hold more numbers than text, each with the rows where it has text."""
     found = {}
     for name in names:
         cells = table.columns[name]
-        texts = [row for row, cell in enumerate(cells) if type(cell) is str]
-        if len(cells) - cells.count(None) > 2 * len(texts):
-            found[name] = texts
+        texts = cells.index[is_text(cells)]
+        if cells.count() > 2 * len(texts):
+            found[name] = texts.tolist()
     return found
 
 
-def warn_of_text(table: Table, names: Collection[str]) -> None:
-    for name, rows in numeric_columns(table, names).items():
-        if rows:
-            _log.warning(
-                "%s: %r in column %r is not a number, and counts as missing (%d such in all); "
-                "if the column holds categories, name it in --categorical",
-                *(table.where(rows[0]), table.columns[name][rows[0]][:40], name, len(rows)),
-            )
+def warn_of_text(table: Table, names: Iterable[str]) -> None:
+    texts = ((name, rows) for name, rows in numeric_columns(table, names).items() if rows)
+    for name, rows in islice(texts, _MOST_WARNINGS):
+        _log.warning(
+            "%s: %r in column %r is not a number, and counts as missing (%d such in all); "
+            "if the column holds categories, name it in --categorical",
+            *(table.where(rows[0]), table.columns[name][rows[0]][:40], name, len(rows)),
+        )

@@ -1,33 +1,47 @@
-"""A table as its file has it, and the search for its header among the rows above the data."""
+"""A table as its file has it. Columns are packed, so that millions of cells fit into memory."""
 
 import logging
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+import pandas as pd
+
+from cpsmon.analysis.data.dataset import Ints
 from cpsmon.errors import InputError, suggestion
 
-HEADER_WITHIN = 100  # rows from the top
+if TYPE_CHECKING:
+    Cells: TypeAlias = pd.Series[Any]
+else:
+    Cells = pd.Series
 
 _log = logging.getLogger(__name__)
-_RULE = re.compile(r"[-=_*\s]*")
+_CELLS_AT_ONCE = 100_000  # as Python objects
+
+
+class NoSuchColumn(InputError):
+    pass
 
 
 @dataclass
 class Table:
     path: Path
-    columns: dict[str, list[Any]]  # each cell is text, a number, a boolean or None
-    lines: list[int]  # where each row stands in the file
+    # Each cell is text, a number or missing. A column's index holds the numbers of its rows.
+    columns: dict[str, Cells]
+    lines: Ints  # where each row stands in the file
     delimiter: str = ""
+    units: dict[str, str] = field(default_factory=dict)  # of columns whose cells named one
 
     _spelled: set[str] = field(default_factory=set, init=False)
 
-    def where(self, row: int) -> str:
+    def __len__(self) -> int:
+        return max(map(len, self.columns.values()), default=0)
+
+    def where(self, row: Any) -> str:
         return f"{self.path}, line {self.lines[row]}"
 
     def adopt(self, name: str) -> bool:
@@ -46,80 +60,55 @@ class Table:
         if not self.adopt(name):
             listed = ", ".join(list(self.columns)[:30])
             hint = suggestion(name, self.columns) or f"; its columns are {listed}"
-            raise InputError(f"{self.path} has no column {name!r}{hint}")
+            raise NoSuchColumn(f"{self.path} has no column {name!r}{hint}")
 
     def skip(self, rows: Iterable[int], why: str) -> None:
         """Leave rows out, and say so."""
-        if skipped := set(rows):
+        if skipped := sorted(set(rows)):
             more = f", and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
-            told = f"{self.where(min(skipped))}: skipped a row {why}{more}"
+            told = f"{self.where(skipped[0])}: skipped a row {why}{more}"
             _log.warning("%s", told, extra={"skipped": len(skipped)})
-            for cells in (self.lines, *self.columns.values()):
-                cells[:] = [cell for row, cell in enumerate(cells) if row not in skipped]
+            for name, cells in self.columns.items():
+                self.columns[name] = cells[~cells.index.isin(skipped)]
 
 
 def plain(name: str) -> str:
     """A column's name without the differences that come from typing it.
 
-    >>> plain(" Motor Temp") == plain("motor_temp")
+    >>> plain(" Motor Temp") == plain("motor_temp") == plain("# motor temp")
     True
     """
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"^#(?=\s)|[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _filled(row: Sequence[Any]) -> int:
-    return sum(cell is not None and str(cell).strip() != "" for cell in row)
+def _slices(cells: Cells) -> Iterator[Cells]:
+    for start in range(0, len(cells) or 1, _CELLS_AT_ONCE):
+        yield cells.iloc[start : start + _CELLS_AT_ONCE]
 
 
-def header_naming(name: str | None, grid: Sequence[Sequence[Any]]) -> int | None:
-    """The first row that holds `name` and is wide enough not to be a note above the table."""
-    top = grid[:HEADER_WITHIN]
-    widest = max(map(_filled, top), default=0)
-    for index, row in enumerate(top):
-        wide = _filled(row) >= max(2, min(widest, 3), widest / 2)
-        if name and wide and plain(name) in (plain(_title(cell)) for cell in row):
-            return index
-    return None
+def distinct(cells: Cells) -> Iterator[Any]:
+    """The cells that are not missing, in their order and with few repeats."""
+    for part in _slices(cells):
+        yield from part.dropna().unique().tolist()
 
 
-def table_from(
-    path: Path, grid: list[list[Any]], lines: list[int], known: str | None, delimiter: str = ""
-) -> Table:
-    """The table in a sheet of cells, without titles above it and empty rows or notes within it."""
-    start = header_naming(known, grid)
-    if start is None:
-        widths = [_filled(row[1:]) for row in grid[:HEADER_WITHIN]]  # a row number has no title
-        start = widths.index(max(widths)) if widths else 0
-    titles = [_title(cell) for cell in grid[start]] if grid else []
-    kept = [index for index in range(start + 1, len(grid)) if not _is_filler(grid[index], titles)]
-    for index in kept:
-        if len(grid[index]) > len(titles) and _filled(grid[index][len(titles) :]):
-            raise InputError(
-                f"{path}, line {lines[index]}: {len(grid[index])} cells under a header of "
-                f"{len(titles)}; quote each cell that holds {delimiter!r}"
-            )
-    for title, count in Counter(filter(None, titles)).items():
-        if count > 1:
-            raise InputError(f"{path}, line {lines[start]}: two columns are named {title!r}")
-    cells = zip_longest(titles, *(grid[index] for index in kept))
-    columns = {}
-    for number, (title, *column) in enumerate(cells, 1):
-        if title:
-            columns[title] = column
-        elif _filled(column):
-            _log.warning("%s: left out column %d, which has no name", path, number)
-    return Table(path, columns, [lines[index] for index in kept], delimiter)
+def each(cells: Cells, read: Callable[[Any], Any]) -> Cells:
+    """`read` of every cell that is not missing. Floats and None are packed as floats."""
+    parts = []
+    for part in _slices(cells):
+        codes, values = pd.factorize(part)
+        found = [*map(read, values.tolist()), None]
+        numeric = {*map(type, found)} <= {float, type(None)}
+        parts.append(np.array(found, dtype=float if numeric else object)[codes])
+    joined = np.concatenate(parts)
+    return pd.Series(joined, cells.index, dtype=joined.dtype, copy=False)
 
 
-def _title(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return "" if cell is None else str(cell).strip()
+def is_text(cells: Cells) -> Cells:
+    if cells.dtype.kind == "f":
+        return pd.Series(False, cells.index)
+    return each(cells, lambda cell: float(type(cell) is str)) == 1
 
 
-def _is_filler(row: Sequence[Any], titles: list[str]) -> bool:
-    """Whether the row is empty, a ruled line or a comment."""
-    first = str(row[0]) if row else ""
-    if first.startswith("#") and (len(row) < len(titles) or _filled(row) == 1):
-        return True
-    return not first[-1:].isalnum() and all(_RULE.fullmatch(str(cell)) for cell in row)
+def first_row(cells: Cells, cell: Any) -> Any:
+    return cells.isin([cell]).idxmax()

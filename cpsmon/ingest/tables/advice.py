@@ -1,0 +1,187 @@
+"""Recognising a wide table, a long one and files by the month, to say which flags would read them.
+
+Read as one row for each subsystem and time, they would give a wrong answer and no error.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, permutations
+from pathlib import Path
+
+import pandas as pd
+
+from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern
+from cpsmon.errors import InputError
+from cpsmon.ingest.naming import likeness, readings_of
+from cpsmon.ingest.tables.columns import Roles
+from cpsmon.ingest.tables.dates import time_column
+from cpsmon.ingest.tables.header import JOINT
+from cpsmon.ingest.tables.numbers import rough_numbers
+from cpsmon.ingest.tables.table import Cells, Table, plain
+from cpsmon.ingest.tables.text import unzipped
+
+Flags = dict[str, str | None]  # None takes a flag away
+
+_VALUE = re.compile(r"(tag|raw|sample|numeric)?(value|val|reading|state|wert|messwert)|v")
+_TAG = re.compile(
+    r"tag|field|entity|metric|signal|variable|param|sensor|point|channel|item|key|measure|name"
+)
+_SAMPLE = 200_000  # rows
+_MOST_LABELS = 6
+_FEW_NUMBERS = 20
+
+
+class NeedsFlags(InputError):
+    def __init__(self, finding: str, flags: Flags) -> None:
+        super().__init__(finding)
+        self.flags = flags
+
+
+def wide_flags(table: Table, roles: Roles) -> NeedsFlags | None:
+    time = _time(table, roles)
+    numbers = {
+        title: rough_numbers(_sample(cells, 200)).median()
+        for title, cells in table.columns.items()
+        if plain(title) not in map(plain, (time or "").split(","))
+    }
+    levels = {title: float(level) for title, level in numbers.items() if level == level}
+    stacked = any(JOINT in title for title in levels)
+    moments = table.columns.get(time or "")
+    if moments is not None and 2 * moments.iloc[:1000].nunique() <= len(moments.iloc[:1000]):
+        return None  # each time has several rows, so some column says whose they are
+    for pattern, _, members in readings_of(levels, bare=not stacked):
+        found = [TextPattern(pattern).match(title) for title in levels]
+        fields = [names.field for names in found if names and names.subsystem in members]
+        lone = pattern == SUBSYSTEM
+        alike = len({re.sub(r"\d+", "", name) for name in members}) == 1
+        if 2 * len(fields) > len(levels) and (alike or not lone or (time and not roles.target)):
+            each = "subsystem" if lone else "subsystem and signal"
+            told = f"{table.path} seems to have a column for each {each}"
+            return NeedsFlags(
+                told, {"--split": None, "--subsystem": None, "--columns": pattern, "--time": time}
+            )
+    return None
+
+
+def long_flags(table: Table, roles: Roles, by_file: bool) -> NeedsFlags | None:
+    """`by_file` says that the files' names stand for the subsystems."""
+    valued = [name for name in table.columns if _VALUE.fullmatch(plain(name))]
+    if not valued or (time := _time(table, roles)) is None:
+        return None
+    sample = {name: _sample(cells, _SAMPLE) for name, cells in table.columns.items()}
+    numbers = {
+        name: rough_numbers(cells.iloc[:: len(cells) // 2000 + 1]) for name, cells in sample.items()
+    }
+    value = max(valued, key=lambda name: numbers[name].nunique())
+    others = [n for n in sample if n != value and plain(n) not in map(plain, time.split(","))]
+    given = next((name for name in others if plain(name) == plain(roles.subsystem or "")), None)
+    labels = [name for name in others if 1 < sample[name].nunique() <= len(sample[name]) / 2]
+    measured = [
+        n
+        for n in others
+        if n != given and (numbers[n] % 1 > 0).any() and numbers[n].nunique() > _FEW_NUMBERS
+    ]
+    if measured or 2 * numbers[value].count() < len(numbers[value]):
+        return None
+    labels.sort(key=lambda name: (name != given, not _TAG.search(plain(name))))
+    frame = pd.DataFrame({name: sample[name] for name in labels[:_MOST_LABELS]})
+    clock = [cells for name, cells in sample.items() if name not in (value, *others)]
+    ways = list(_long_ways(frame, rough_numbers(sample[value]), clock, given, by_file))
+    if not ways:
+        return None
+    flags = {
+        "--split": None,
+        **max(ways, key=lambda way: way[0])[1],
+        "--value": value,
+        "--time": time,
+    }
+    flags |= {"--target": None} if plain(roles.target or "") == plain(value) else {}
+    return NeedsFlags(f"{table.path} has one reading a line, of several signals", flags)
+
+
+def _long_ways(
+    labels: pd.DataFrame, values: Cells, clock: list[Cells], given: str | None, by_file: bool
+) -> Iterator[tuple[float, Flags]]:
+    """Each way to find subsystems and fields among the labels, with its score."""
+
+    def levels(*names: str) -> dict[tuple[str, ...], float]:
+        found = values.groupby([labels[name] for name in names]).median().dropna()
+        return {tuple(map(str, key if len(names) > 1 else [key])): v for key, v in found.items()}  # type: ignore[arg-type]
+
+    def names_signals(tag: str, *within: str) -> bool:
+        """A label that changes with time, such as a mode, has one value at each moment."""
+        moments = labels[tag].groupby([*clock, *(labels[name] for name in within)]).nunique()
+        return bool(_TAG.search(plain(tag)) or (moments > 1).mean() > 0.5)
+
+    for subsystem, tag in permutations(map(str, labels), 2):
+        pairs = {(s, f): level for (s, f), level in levels(subsystem, tag).items()}
+        several = len(pairs) >= 1.5 * labels[subsystem].nunique()
+        if given in (None, subsystem, tag) and several and names_signals(tag, subsystem):
+            score = likeness(pairs).score * (1.2 if _TAG.search(plain(tag)) else 1)
+            if score and (given != tag or _TAG.search(plain(tag))):
+                yield score, {"--subsystem": subsystem, "--field": tag}
+    for tag in map(str, labels):
+        own = {name: level for (name,), level in levels(tag).items()}
+        as_subsystems = likeness({(name, ""): level for name, level in own.items()}).score
+        if by_file and names_signals(tag):
+            yield 0, {"--field": tag}
+        for pattern, score, _ in readings_of(own)[: given in (None, tag) and not by_file]:
+            if score > 1.3 * as_subsystems:
+                yield score, {"--subsystem": None, "--field": tag, "--columns": pattern}
+
+
+def file_name_flags(periods: Mapping[Path, tuple[float, float]]) -> NeedsFlags | None:
+    """For files that cannot each be a subsystem, since they are not all of one period."""
+    stems = {path: unzipped(path).stem for path in periods}
+    patterns = [f"{SUBSYSTEM}/*"]
+    for reading in readings_of(dict.fromkeys(stems.values(), 1.0)):
+        patterns.append(reading.pattern.replace(FIELD, "*"))
+    patterns += (f"{SUBSYSTEM}{mark}*" for mark in "_- ")
+    fitting = []
+    for pattern in patterns:
+        groups: dict[str | None, list[tuple[float, float]]] = {}
+        for path, period in periods.items():
+            groups.setdefault(subsystem_of(path, pattern), []).append(period)
+        in_turn = all(
+            a[1] - b[0] <= (a[1] - a[0]) / 10
+            for own in groups.values()
+            for a, b in pairwise(sorted(own))
+        )
+        if in_turn and None not in groups and 1 < len(groups) < len(periods):
+            fitting.append((len(groups), pattern))
+    if not fitting:
+        return None
+    told = "the files seem to hold one period each of fewer subsystems"
+    return NeedsFlags(told, {"--file-names": min(fitting, key=lambda way: way[0])[1]})
+
+
+def subsystem_of(path: Path, pattern: str) -> str | None:
+    """The pattern is for the name without its ending, and may begin with folders."""
+    whole = unzipped(path.absolute())
+    for name in (whole.with_suffix(""), whole):
+        names = TextPattern(pattern).match("/".join(name.parts[-1 - pattern.count("/") :]))
+        if names:
+            return names.subsystem
+    return None
+
+
+def _time(table: Table, roles: Roles) -> str | None:
+    """The one that was named, unless it is only the clock of a date and a clock."""
+    found, titles = time_column(table), set(map(plain, table.columns))
+    named: Sequence[str] = (roles.time or "").split(",")
+    is_a_part = found and "," in found and plain(named[0]) in map(plain, found.split(","))
+    return roles.time if titles.issuperset(map(plain, named)) and not is_a_part else found
+
+
+def time_flags(table: Table, roles: Roles) -> NeedsFlags | None:
+    time = _time(table, roles)
+    if roles.time and "," not in roles.time and time and "," in time and time != roles.time:
+        return NeedsFlags(f"{table.path} has the date and the time apart", {"--time": time})
+    return None
+
+
+def _sample(cells: Cells, most: int) -> Cells:
+    """Stretches of rows from all over the column, since it may be sorted by anything."""
+    if len(cells) <= most:
+        return cells
+    return cells[(pd.RangeIndex(len(cells)) // 50 % (len(cells) // most + 1) == 0)]
