@@ -22,7 +22,7 @@ TEXT = pd.StringDtype("pyarrow")
 
 _log = logging.getLogger(__name__)
 _RULE = re.compile(r"[-=_*\s]*")
-_CELLS_AT_ONCE = 300_000
+_CELLS_AT_ONCE = 30_000
 _OF_THE_QUERY = ("result", "table", "_start", "_stop")  # InfluxDB's columns that are no data
 
 
@@ -84,6 +84,8 @@ def _check_titles(path: Path, line: int, titles: list[str]) -> None:
 def _is_filler(row: Sequence[Any], titles: list[str]) -> bool:
     """Whether the row is empty, a ruled line or a comment."""
     first = str(row[0]) if row else ""
+    if first[:1].isalnum():
+        return False
     if first.startswith("#") and (len(row) < len(titles) or filled(row) == 1):
         return True
-    return not first[-1:].isalnum() and all(_RULE.fullmatch(str(cell)) for cell in row)
+    return all(_RULE.fullmatch(str(cell)) for cell in row)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cpsmon.analysis.data.dataset import Floats
 from cpsmon.analysis.peers.arrays import Array
@@ -68,6 +69,7 @@ def read_recording(
         table = Table(paths[0], {str(n): cells for n, cells in values.items()}, np.zeros(0, int))
         roles.find_in(table)
         values.columns = pd.Index(table.columns)
+    pa.default_memory_pool().release_unused()  # the files' text, which the replay can use better
     rows = Rows.in_order(names, times, values)
     _warn_of_lookalikes(rows.subsystems)
     return Recording(rows if shape.split is None else rows.dealt(roles.target, shape.split), roles)
