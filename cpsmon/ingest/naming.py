@@ -86,10 +86,10 @@ def _ratio(first: float, second: float) -> float:
     return low / high if first * second > 0 else 0.0
 
 
-def readings_of(levels: Mapping[str, float], bare: bool = False) -> list[Reading]:
+def readings_of(
+    levels: Mapping[str, float],
+) -> list[Reading]:
     """The patterns that make a fleet of these names, the best first.
-
-    With `bare`, a name may be that of a subsystem alone.
 
     >>> names = {f"pump_{n}_{f}": size for n in "123" for f, size in [("rpm", 900), ("A", 4)]}
     >>> readings_of(names)[0].pattern
@@ -100,7 +100,7 @@ def readings_of(levels: Mapping[str, float], bare: bool = False) -> list[Reading
     found: dict[str, Reading] = {}
     best = 0.0
     # A name is cut at one kind of mark if that will do, so that pump-1 stays whole.
-    for marks in (*[""] * bare, *present, *["".join(present)] * (len(present) > 1)):
+    for marks in (*present, *["".join(present)] * (len(present) > 1)):
         ideas = Counter(idea for name in some for idea in set(_ideas(name, marks)))
         ranked = sorted(ideas, key=lambda idea: (-ideas[idea], len(idea), idea))[:_MOST_PATTERNS]
         new = [_tried(idea, levels) for idea in ranked if ideas[idea] > 1 and idea not in found]
@@ -111,9 +111,7 @@ def readings_of(levels: Mapping[str, float], bare: bool = False) -> list[Reading
 
 
 def _ideas(name: str, marks: str) -> Iterator[str]:
-    if not marks:
-        yield SUBSYSTEM
-    if not marks or re.search(r"[{}*]", name):
+    if re.search(r"[{}*]", name):
         return
     pieces = re.split(f"([{re.escape(marks)}]+)", name[:200])  # words, with marks between them
     for at in range(0, len(pieces) - 2, 2):
@@ -132,7 +130,7 @@ def _tried(text: str, levels: Mapping[str, float]) -> Reading:
     series = {}
     for name in parts:
         names = pattern.match(name)
-        if names and names.subsystem and (text == SUBSYSTEM or "/" not in names.subsystem):
+        if names and names.subsystem and "/" not in names.subsystem:
             series[names.subsystem, names.field or ""] = levels[name]
     score, members = likeness(series)
     if pattern.placeholders.count(SUBSYSTEM) < 2:
@@ -154,6 +152,29 @@ def shared_start(sequences: Iterable[Sequence[str]]) -> list[str]:
     return [each[0] for each in places]
 
 
+def readings_of_titles(levels: Mapping[str, float]) -> list[Reading]:
+    """As `readings_of`, with the patterns that only `split_names` can apply, and with a title
+    that is a subsystem's name alone."""
+    marks = [mark for mark in _SEPARATORS if len(mark) == 1 and any(mark in n for n in levels)]
+    patterns = [f"{SUBSYSTEM}{m}{FIELD}" for m in marks] + [f"{FIELD}{m}{SUBSYSTEM}" for m in marks]
+    found = readings_of(levels)
+    for pattern in (*patterns, SUBSYSTEM):
+        score, members = _judged(split_names(pattern, levels), levels)
+        # Of two that find the same subsystems, this one leaves the fields their whole names.
+        found = [each for each in found if each.members != members or each.score > score]
+        found.append(Reading(pattern, score, members))
+    return sorted((each for each in found if each.score), key=lambda each: -each.score)
+
+
+def _judged(pairs: Mapping[str, tuple[str, str]], levels: Mapping[str, float]) -> Likeness:
+    """A word that all subsystems have in their names more likely belongs to the field's."""
+    score, members = likeness({pair: levels[name] for name, pair in pairs.items()})
+    words = [re.findall(r"[^\W_]+", name) for name in members]
+    first, last = len(shared_start(words)), len(shared_start(own[::-1] for own in words))
+    numbered = all(word.isdecimal() for own in words for word in own[first : len(own) - last])
+    return Likeness(score * 0.8 ** max(first + last - numbered, 0), members)
+
+
 def split_names(text: str, levels: Mapping[str, float]) -> dict[str, tuple[str, str]]:
     """The subsystem and the field of each name that fits the pattern.
 
@@ -169,7 +190,7 @@ def split_names(text: str, levels: Mapping[str, float]) -> dict[str, tuple[str, 
         mark, step = pattern.followers[0], 1 if pattern.placeholders[0] == SUBSYSTEM else -1
         words = {name: mark.join(pair[::step]).split(mark) for name, pair in ways[0].items()}
         ways += (dict(_cut(words.items(), mark, at, step)) for at in (-1, 2, -2, 3, -3))
-    scores = [likeness({pair: levels[n] for n, pair in way.items()}).score for way in ways]
+    scores = [_judged(way, levels).score for way in ways]
     scores[0] *= CLEARLY_BETTER
     return ways[scores.index(max(scores))]
 

@@ -54,7 +54,8 @@ def assert_tidy(found, expected=TIDY):
 
 
 @pytest.mark.parametrize(
-    "title", ["{u}_{f}", "{u} {f}", "Site/{u}/{f}", "{f} ({u})", "{f}.{u}", "Roof A - {u}: {f}"]
+    "title",
+    ["{u}_{f}", "{u} {f}", "Site/{u}/{f}", "{f} ({u})", "{f}.{u}", "{f}_{u}", "Roof A - {u}: {f}"],
 )
 def test_a_wide_table(title):
     wide(title).to_csv("t.csv")
@@ -63,8 +64,8 @@ def test_a_wide_table(title):
 
 
 def test_a_separator_may_stand_within_the_names():
-    wide("{f}_{u}").to_csv("t.csv")
-    assert_tidy(read("t.csv", "--columns", "{field}_{subsystem}"))
+    wide("{f}_{u}").filter(like="power").to_csv("t.csv")
+    assert_tidy(as_advised("t.csv"), TIDY.drop(columns="heat"))
     wide("east_{u}_{f}").to_csv("t.csv")
     assert_tidy(read("t.csv", "--columns", "{subsystem}_{field}"))
 
@@ -133,6 +134,11 @@ def test_home_assistants_entities_each_have_times_of_their_own():
         TIDY.heat[0],
     )  # it had not changed
     assert_tidy(as_advised("t.csv"), expected)
+
+
+def test_numbers_with_an_exponent_are_not_taken_for_the_times():
+    LONG.to_csv("t.csv", index=False, float_format="%.6e")
+    assert_tidy(read("t.csv", "--subsystem", "unit", "--field", "signal", "--value", "value"))
 
 
 def test_readings_under_one_coarse_time_all_count():

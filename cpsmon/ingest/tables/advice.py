@@ -12,10 +12,9 @@ import pandas as pd
 
 from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern
 from cpsmon.errors import InputError
-from cpsmon.ingest.naming import likeness, readings_of
+from cpsmon.ingest.naming import likeness, readings_of, readings_of_titles, split_names
 from cpsmon.ingest.tables.columns import Roles
 from cpsmon.ingest.tables.dates import time_column
-from cpsmon.ingest.tables.header import JOINT
 from cpsmon.ingest.tables.numbers import rough_numbers
 from cpsmon.ingest.tables.table import Cells, Table, plain
 from cpsmon.ingest.tables.text import unzipped
@@ -45,16 +44,14 @@ def wide_flags(table: Table, roles: Roles) -> NeedsFlags | None:
         if plain(title) not in map(plain, (time or "").split(","))
     }
     levels = {title: float(level) for title, level in numbers.items() if level == level}
-    stacked = any(JOINT in title for title in levels)
     moments = table.columns.get(time or "")
     if moments is not None and 2 * moments.iloc[:1000].nunique() <= len(moments.iloc[:1000]):
         return None  # each time has several rows, so some column says whose they are
-    for pattern, _, members in readings_of(levels, bare=not stacked):
-        found = [TextPattern(pattern).match(title) for title in levels]
-        fields = [names.field for names in found if names and names.subsystem in members]
+    for pattern, _, members in readings_of_titles(levels):
+        fitting = [name for name, _ in split_names(pattern, levels).values() if name in members]
         lone = pattern == SUBSYSTEM
         alike = len({re.sub(r"\d+", "", name) for name in members}) == 1
-        if 2 * len(fields) > len(levels) and (alike or not lone or (time and not roles.target)):
+        if 2 * len(fitting) > len(levels) and (alike or not lone or (time and not roles.target)):
             each = "subsystem" if lone else "subsystem and signal"
             told = f"{table.path} seems to have a column for each {each}"
             return NeedsFlags(

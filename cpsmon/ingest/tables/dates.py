@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
+from cpsmon.analysis.data.values import reading
 from cpsmon.errors import InputError
 from cpsmon.ingest.tables.files import FileOptions
 from cpsmon.ingest.tables.grids import TEXT
@@ -91,9 +92,11 @@ def time_column(table: Table) -> str | None:
         return 2 * sum(bool(fit(text)) for text in first[name]) > len(first[name])
 
     def is_a_time(name: str, text: str) -> bool:
-        if _NUMBER.fullmatch(text):
+        if not isinstance(reading(text.replace(",", ".")), str):
             late = (parse_time(text, UTC) or 0) > _YEAR_2000
-            return bool(_NAMED_AS_A_TIME.search(name)) and bool(late or _days(text))
+            return bool(_NAMED_AS_A_TIME.search(name)) and bool(
+                late or (_NUMBER.fullmatch(text) and _days(text))
+            )
         styles = ("day-first", "month-first")
         return len(text) > 5 and any(_read(text, style, UTC) for style in styles)
 

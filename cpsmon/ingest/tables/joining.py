@@ -13,7 +13,7 @@ from cpsmon.engine.report import iso_time
 from cpsmon.errors import InputError
 from cpsmon.ingest.tables.alignment import values_at
 from cpsmon.ingest.tables.columns import Roles, read_columns
-from cpsmon.ingest.tables.dates import time_column
+from cpsmon.ingest.tables.dates import DATE_STYLES, time_column
 from cpsmon.ingest.tables.files import FileOptions, read_table
 from cpsmon.ingest.tables.series import Series
 from cpsmon.ingest.tables.table import Table, distinct, plain
@@ -68,7 +68,7 @@ def add_columns(values: pd.DataFrame, columns: dict[str, Array], path: Path) -> 
 def _read_to_fit(table: Table, roles: Roles, options: FileOptions, times: Floats) -> Table:
     """The file has its own spelling. If its dates read two ways, the rows' period settles it."""
     best, problems = None, []
-    for dates in dict.fromkeys([None, options.dates, "day-first", "month-first"]):
+    for dates in dict.fromkeys([None, options.dates, *DATE_STYLES]):
         own = replace(table, columns=dict(table.columns))
         try:
             read_columns(own, roles, replace(options, dates=dates))
