@@ -1,8 +1,10 @@
 """Take each special case of the relation check out in turn, and list the tests that then fail.
 
-A case whose removal breaks nothing should be deleted. Each edit is made in a copy of the code.
+Where no test fails, two cases of the drift benchmark are run without it. A special case whose
+removal changes neither should be deleted. Each edit is made in a copy of the code.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -11,7 +13,17 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 TESTS = ["tests/detection/test_relation.py", "tests/engine"]
+BENCHMARK = """
+from statistics import median
+from benchmarks.drift.trial import make_run
+for case in ("flaky label", "three of ten"):
+    scores = [make_run(case, seed).score() for seed in range(20)]
+    delays = [delay for score in scores for delay in score.delays]
+    hits, false = [delay for delay in delays if delay], sum(s.false_alerts for s in scores)
+    print(f"{case}: {len(hits)}/{len(delays)}, {median(hits):.0f}, {false} false.", end=" ")
+"""
 
 # What it does; the file; its text; and that text without it.
 CASES = [
@@ -66,7 +78,7 @@ CASES = [
 ]
 
 
-def first_failure(file: str, text: str, without: str) -> str | None:
+def without_it(file: str, text: str, without: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         for part in ("cpsmon", "benchmarks", "tests"):
             shutil.copytree(ROOT / part, Path(folder, part))
@@ -77,11 +89,13 @@ def first_failure(file: str, text: str, without: str) -> str | None:
         path.write_text(source.replace(text, without))
         command = [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", "-rf", *TESTS]
         printed = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
-    failed = re.search(r"^FAILED \S+::(\w+)", printed, re.MULTILINE)
-    return failed and failed[1]
+        if failed := re.search(r"^FAILED \S+::(\w+)", printed, re.MULTILINE):
+            return failed[1]
+        command = [sys.executable, "-c", BENCHMARK]
+        return subprocess.check_output(command, cwd=folder, text=True, env=os.environ | ONE_THREAD)
 
 
 if __name__ == "__main__":
     for name, *edit in CASES:
         if all(word in name for word in sys.argv[1:]):
-            print(f"| {name} | {first_failure(*edit) or 'nothing fails'} |", flush=True)
+            print(f"| {name} | {without_it(*edit)} |", flush=True)
