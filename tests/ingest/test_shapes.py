@@ -111,6 +111,13 @@ def test_a_tidy_table_with_a_column_called_value_is_left_alone(column):
     assert_tidy(read("t.csv", "--subsystem", "unit", "--time", "time"), table)
 
 
+def test_subsystems_in_a_column_called_sensor_are_not_taken_for_signals():
+    table = TIDY.drop(columns="heat").rename(columns={"ac_power": "value"})
+    table["status"] = np.where(table.index % 7, "on", "off")
+    table.rename(columns={"unit": "sensor"}).to_csv("t.csv", index=False)
+    assert_tidy(read("t.csv", "--subsystem", "sensor", "--time", "time"), table)
+
+
 def test_influxdbs_tables_each_have_a_header():
     names = {"time": "_time", "signal": "_field", "value": "_value"}
     with open("t.csv", "w") as file:  # noqa: PTH123
@@ -178,6 +185,16 @@ def test_weather_joins_at_its_own_rate_and_in_its_own_spelling(spelling):
     )
     flags = "--subsystem", "unit", "--time", "time", "--join", "w.csv", "--features", "sun"
     assert_tidy(read("t.csv", *flags), april.assign(sun=april.time.dt.hour + 0.5))
+
+
+def test_a_joined_table_that_names_the_subsystems_gives_each_its_own_rows():
+    TIDY.drop(columns="heat").to_csv("t.csv", index=False)
+    TIDY.drop(columns="ac_power").to_csv("w.csv", index=False)
+    flags = "--subsystem", "unit", "--time", "time", "--join", "w.csv"
+    assert_tidy(read("t.csv", *flags))
+    TIDY[["time", "heat"]].to_csv("w.csv", index=False)
+    with pytest.raises(InputError, match="several rows for one time"):
+        read("t.csv", *flags)
 
 
 def test_weather_of_another_period_is_refused():

@@ -23,7 +23,8 @@ Flags = dict[str, str | None]  # None takes a flag away
 
 _VALUE = re.compile(r"(tag|raw|sample|numeric)?(value|val|reading|state|wert|messwert)|v")
 _TAG = re.compile(
-    r"tag|field|entity|metric|signal|variable|param|sensor|point|channel|item|key|measure|name"
+    r"(tag|field|entity|metric|signal|variable|param|parameter|sensor|point|channel|item|key"
+    r"|measure|measurement|)(name|id|type|)"
 )
 _SAMPLE = 200_000  # rows
 _MOST_LABELS = 6
@@ -73,14 +74,11 @@ def long_flags(table: Table, roles: Roles, by_file: bool) -> NeedsFlags | None:
     others = [n for n in sample if n != value and plain(n) not in map(plain, time.split(","))]
     given = next((name for name in others if plain(name) == plain(roles.subsystem or "")), None)
     labels = [name for name in others if 1 < sample[name].nunique() <= len(sample[name]) / 2]
-    measured = [
-        n
-        for n in others
-        if n != given and (numbers[n] % 1 > 0).any() and numbers[n].nunique() > _FEW_NUMBERS
-    ]
-    if measured or 2 * numbers[value].count() < len(numbers[value]):
+    fractional = (numbers[name] for name in others if name != given and (numbers[name] % 1).any())
+    has_other_readings = any(cells.nunique() > _FEW_NUMBERS for cells in fractional)
+    if has_other_readings or 2 * numbers[value].count() < len(numbers[value]):
         return None
-    labels.sort(key=lambda name: (name != given, not _TAG.search(plain(name))))
+    labels.sort(key=lambda name: (name != given, not _is_a_tag(name)))
     frame = pd.DataFrame({name: sample[name] for name in labels[:_MOST_LABELS]})
     clock = [cells for name, cells in sample.items() if name not in (value, *others)]
     ways = list(_long_ways(frame, rough_numbers(sample[value]), clock, given, by_file))
@@ -105,26 +103,32 @@ def _long_ways(
         found = values.groupby([labels[name] for name in names]).median().dropna()
         return {tuple(map(str, key if len(names) > 1 else [key])): v for key, v in found.items()}  # type: ignore[arg-type]
 
-    def names_signals(tag: str, *within: str) -> bool:
+    def is_concurrent(label: str, *within: str) -> bool:
         """A label that changes with time, such as a mode, has one value at each moment."""
-        moments = labels[tag].groupby([*clock, *(labels[name] for name in within)]).nunique()
-        return bool(_TAG.search(plain(tag)) or (moments > 1).mean() > 0.5)
+        moments = labels[label].groupby([*clock, *(labels[name] for name in within)]).nunique()
+        return bool((moments > 1).mean() > 0.5)
 
     for subsystem, tag in permutations(map(str, labels), 2):
         pairs = {(s, f): level for (s, f), level in levels(subsystem, tag).items()}
+        if given == tag:  # the user may have taken the signals for the subsystems
+            fits = _is_a_tag(tag) and is_concurrent(subsystem, tag)
+        else:
+            fits = given in (None, subsystem) and (_is_a_tag(tag) or is_concurrent(tag, subsystem))
         several = len(pairs) >= 1.5 * labels[subsystem].nunique()
-        if given in (None, subsystem, tag) and several and names_signals(tag, subsystem):
-            score = likeness(pairs).score * (1.2 if _TAG.search(plain(tag)) else 1)
-            if score and (given != tag or _TAG.search(plain(tag))):
-                yield score, {"--subsystem": subsystem, "--field": tag}
+        if fits and several and (score := likeness(pairs).score):
+            yield score * (1.2 if _is_a_tag(tag) else 1), {"--subsystem": subsystem, "--field": tag}
     for tag in map(str, labels):
         own = {name: level for (name,), level in levels(tag).items()}
         as_subsystems = likeness({(name, ""): level for name, level in own.items()}).score
-        if by_file and names_signals(tag):
+        if by_file and (_is_a_tag(tag) or is_concurrent(tag)):
             yield 0, {"--field": tag}
         for pattern, score, _ in readings_of(own)[: given in (None, tag) and not by_file]:
             if score > 1.3 * as_subsystems:
                 yield score, {"--subsystem": None, "--field": tag, "--columns": pattern}
+
+
+def _is_a_tag(title: str) -> bool:
+    return bool(_TAG.fullmatch(plain(title)))
 
 
 def file_name_flags(periods: Mapping[Path, tuple[float, float]]) -> NeedsFlags | None:

@@ -15,7 +15,7 @@ from cpsmon.ingest.tables.alignment import values_at
 from cpsmon.ingest.tables.columns import Roles, read_columns
 from cpsmon.ingest.tables.dates import DATE_STYLES, time_column
 from cpsmon.ingest.tables.files import FileOptions, read_table
-from cpsmon.ingest.tables.series import Series
+from cpsmon.ingest.tables.series import Series, readings_in
 from cpsmon.ingest.tables.table import Table, distinct, plain
 
 _log = logging.getLogger(__name__)
@@ -37,20 +37,20 @@ def joined_columns(
     table = _read_to_fit(table, Roles(None, subsystem, time), options, times)
     own_times = table.columns.pop(time).to_numpy()
     owners = table.columns.pop(subsystem).to_numpy() if subsystem else None
-    found = {n: np.full(len(times), np.nan, dtype=c.dtype) for n, c in table.columns.items()}  # type: ignore[arg-type]
+    if owners is None and 3 * len(np.unique(own_times)) < 2 * len(own_times):
+        raise InputError(
+            f"--join: {path} has several rows for one time; it needs one, with a column a signal"
+        )
+    columns = {name: cells.to_numpy() for name, cells in table.columns.items()}
+    found = {name: np.full(len(times), np.nan, cells.dtype) for name, cells in columns.items()}
     for owner in [None] if owners is None else pd.unique(owners):
         rows = slice(None) if owner is None else names == owner
         own = np.arange(len(own_times)) if owners is None else np.flatnonzero(owners == owner)
         own = own[np.argsort(own_times[own], kind="stable")]
-        for name, cells in table.columns.items():
-            # A file that was joined by time may have a column that is mostly empty.
-            read = (
-                own[present]
-                if 0 < 2 * (present := cells.notna().to_numpy()[own]).sum() < len(own)
-                else own
-            )
-            series = Series("", name, own_times[read], cells.to_numpy()[read])
-            found[name][rows] = values_at(times[rows], series)
+        for name, cells in columns.items():
+            series = Series("", name, *readings_in(own_times[own], cells[own]))
+            if len(series.times):
+                found[name][rows] = values_at(times[rows], series)
     if (share := _covered(own_times, times)) < 0.9:
         _log.warning("--join: %s covers the times of only %.0f%% of the rows", path, 100 * share)
     return found

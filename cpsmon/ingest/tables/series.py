@@ -50,11 +50,14 @@ def wide_series(table: Table, roles: Roles, options: FileOptions, owner: str) ->
     owners = table.columns.pop(roles.subsystem or "", pd.Series(owner, some.index))
     for name, rows in times.groupby(owners).indices.items():
         for title, cells in table.columns.items():
-            own, values = times.to_numpy()[rows], cells.to_numpy()[rows]
-            # In a table that was joined by time, most cells are empty only for another's sake.
-            if 2 * np.count_nonzero(present := pd.notna(values)) < len(values):
-                own, values = own[present], values[present]
-            yield Series(str(name), title, own, values, table.units.get(title, ""))
+            own = readings_in(times.to_numpy()[rows], cells.to_numpy()[rows])
+            yield Series(str(name), title, *own, table.units.get(title, ""))
+
+
+def readings_in(times: Floats, cells: Array) -> tuple[Floats, Array]:
+    """An empty cell is a missing reading. If most are empty, those rows are other columns'."""
+    present = pd.notna(cells)
+    return (times, cells) if 2 * present.sum() >= len(cells) else (times[present], cells[present])
 
 
 def long_series(
