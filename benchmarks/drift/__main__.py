@@ -83,11 +83,11 @@ def main() -> None:
             print(json.dumps(run), file=results, flush=True)
             print(f"\r{number} of {len(jobs)} runs", end="", file=sys.stderr)
 
-    from benchmarks.drift.tables import plot, tables, within_the_budget
+    from benchmarks.drift.tables import plot, tables, within_the_budget, without_the_hard_cases
 
-    runs, settings = within_the_budget(runs)
-    print(f"\n{tables(runs, settings)}")
-    plot(runs, args.plot)
+    chosen, settings = within_the_budget(runs)
+    print(f"\n{tables(chosen, settings)}\n\n{without_the_hard_cases(runs)}")
+    plot(chosen, args.plot)
 
 
 if __name__ == "__main__":

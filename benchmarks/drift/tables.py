@@ -19,7 +19,7 @@ MONITORS = {
     "adwin": "ADWIN",
     "nannyml": "NannyML",
 }
-BUDGET = 3  # false alerts, over all cases
+_HARD = ("slow signals", "other operating point", "all change")  # cases made to cause false alerts
 _SPLIT = "split in two"
 
 
@@ -40,18 +40,42 @@ def cycles(runs: Runs) -> int:
     return sum(run["healthy_cycles"] for run in runs)
 
 
-def within_the_budget(runs: Runs) -> tuple[Runs, dict[str, str]]:
-    """The runs with each monitor at the setting that finds most, within the budget if any is."""
+def within_the_budget(runs: Runs, hard_cases: bool = True) -> tuple[Runs, dict[str, str]]:
+    """The runs with each monitor at the setting that finds most, with no more false alerts than
+    cpsmon has. Without `hard_cases`, false alerts in those cost nothing."""
+    charged = [run for run in runs if hard_cases or not run["case"].startswith(_HARD)]
+    budget = sum(r["cpsmon"]["normal"]["false_alerts"] for r in charged if counts(r, "cpsmon"))
     six = [run for run in runs if run["case"] in GRID_FAULTS]
 
     def merit(monitor: str, setting: str) -> tuple[float, ...]:
-        false = sum(run[monitor][setting]["false_alerts"] for run in runs if counts(run, monitor))
+        false = sum(
+            run[monitor][setting]["false_alerts"] for run in charged if counts(run, monitor)
+        )
         hits = [delay for run in six for delay in run[monitor][setting]["delays"] if delay]
-        return -max(false, BUDGET), len(hits), -median(hits or [0])
+        return -max(false, budget), len(hits), -median(hits or [0])
 
     monitors = [monitor for monitor in MONITORS if all(monitor in run for run in runs)]
     best = {m: max(runs[0][m], key=partial(merit, m)) for m in monitors}
     return [run | {m: run[m][setting] for m, setting in best.items()} for run in runs], best
+
+
+def without_the_hard_cases(runs: Runs) -> str:
+    runs, settings = within_the_budget(runs, hard_cases=False)
+    six = [run for run in runs if run["case"] in GRID_FAULTS]
+    hard = [run for run in runs if run["case"].startswith(_HARD)]
+    rows = [
+        [
+            MONITORS[m],
+            setting,
+            found(six, m),
+            false_alerts(runs, m) - false_alerts(hard, m),
+            false_alerts(hard, m),
+        ]
+        for m, setting in settings.items()
+    ]
+    return _markdown(
+        ["Monitor", "Setting", "The six faults", "False alerts", "In the hard cases"], rows
+    )
 
 
 def counts(run: dict[str, Any], monitor: str) -> bool:

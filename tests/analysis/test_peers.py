@@ -11,6 +11,7 @@ from cpsmon.analysis.peers.arrays import correlations, medians, quantile, reserv
 from cpsmon.analysis.peers.baselines import Baselines
 from cpsmon.analysis.peers.history import DEPARTURE, SUMS, TICKS, History
 from cpsmon.analysis.peers.limits import Record
+from cpsmon.analysis.peers.sequential import Scale, SequentialTest
 from cpsmon.analysis.peers.standing import standing_scores
 
 YES = np.array([[True]])
@@ -89,3 +90,13 @@ def test_few_fleets_of_normal_levels_have_a_standing_difference(subsystems):
     levels = np.random.default_rng(0).normal(size=(subsystems, 4000))
     scores, _ = standing_scores(levels, np.zeros(1))
     assert 0.01 < (np.abs(scores) >= 1).any(axis=0).mean() < 0.045
+
+
+def test_a_subsystem_that_sends_a_quarter_as_often_gets_twice_the_limit_for_long_means():
+    test, everyone = SequentialTest([Scale.empty((3, 1)) for _ in range(4)]), np.ones((3, 1), bool)
+    for block in np.random.default_rng(0).normal(size=(100, 3, 1)):
+        test.add([block / 2 ** (power / 2) for power in range(4)], everyone)
+    pace, floor = np.array([1, 1, 0.25]), np.zeros((3, 1))
+    test.set_limits(floor, floor + np.nan, 1, 1, 1, 1, alike=True, pace=pace)
+    ratios = [scale.limit[2, 0] / scale.limit[0, 0] for scale in test.scales]
+    assert ratios == pytest.approx([1, 2**0.5, 2, 2])

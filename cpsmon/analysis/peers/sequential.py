@@ -141,6 +141,7 @@ class SequentialTest:
         interval: float,
         signals: int,
         alike: bool,
+        pace: Floats,
     ) -> None:
         """No limit falls below `floor`. `caution` widens the limits of a young history.
 
@@ -150,6 +151,8 @@ class SequentialTest:
         A departure that has lasted for fewer than `lasting` ticks must be larger to make up for
         it: by the root of the shortfall, or by all of it for a signal that comes in bursts.
         Machines have brief upsets that need nobody's attention.
+
+        `pace` is the share of the ticks in which each subsystem has readings.
         """
         shorter = np.zeros_like(floor)
         for power, scale in enumerate(self.scales):
@@ -170,7 +173,9 @@ class SequentialTest:
             brevity = max(1.0, lasting / (WINDOW << power)) ** np.where(bursty, 1, 0.5)
             # A departure that only just matters must be beyond all doubt.
             slight = np.minimum(2 * floor, _BEYOND_DOUBT * noise)
-            scale.limit = brevity * np.maximum(shorter, np.maximum(floor, slight))
+            # The blocks of a subsystem that sends seldom are means of fewer ticks, and so noisier.
+            sparse = np.sqrt(2**power / np.maximum(1, pace * 2**power))[:, None]
+            scale.limit = brevity * np.maximum(sparse * shorter, np.maximum(floor, slight))
 
     def keep_time(self, tick: int, time: float) -> None:
         """Epochs grow with the history, until they are a month long. Then the oldest is dropped."""

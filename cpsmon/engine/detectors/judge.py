@@ -181,6 +181,10 @@ class Judge(BySeries):
         """Whether a departure is no fault. Both arrays have the subsystem's every column."""
         raise NotImplementedError
 
+    def _pace(self) -> Floats:
+        """For `set_limits`. Where each series' own noise is measured, that holds it already."""
+        return np.ones(len(self.layout.subsystems))
+
     def _peer_groups(self, config: FleetConfig) -> tuple[list[Ints], list[Ints]]:
         """The groups within which changes are judged, and those for standing differences.
 
@@ -259,8 +263,9 @@ class Judge(BySeries):
         lasting = min(_DAY / tick.interval, a_day, ticks / 2)
         floor = np.broadcast_to(scales.floor, self.layout.shape)
         scatter = np.where(scales.counted, self.baselines.scatter(noise), np.nan)
+        watched = int(scales.watched.sum())
         self.tracker.test.set_limits(
-            floor, scatter, caution, lasting, tick.interval, int(scales.watched.sum()), self.alike
+            floor, scatter, caution, lasting, tick.interval, watched, self.alike, self._pace()
         )
         if self.sample.is_enough and is_young(self.sample.offered, tick.time - self.sample.began):
             self._look_for_camps(tick)

@@ -76,6 +76,11 @@ class Relation(Judge):
     def measure_intervals(self, around: Surroundings, names: Iterable[str]) -> None:
         self.intervals |= {name: around.window(name).usual_interval() for name in names}
 
+    def _pace(self) -> Floats:
+        intervals = np.array([self.intervals[name] for name in self.layout.subsystems])
+        pace: Floats = np.minimum(np.median(intervals) / intervals, 1)
+        return pace
+
     def forget(self, name: str) -> None:
         self._rearrange([n for n in self.layout.subsystems if n != name], self.layout.signals)
         self.inherited = tuple(e for e in self.inherited if e.subsystem != name)
