@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Tests run side by side, where a thread pool each would only spin. Set before NumPy loads.
@@ -24,6 +25,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """The collector would otherwise walk all the libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public data that CPSMON_DATA names."""
@@ -43,6 +50,7 @@ def broker(tmp_path):
 def daemon(tmp_path, broker):
     """Not started yet, so that a test can change its `settings` first."""
     with Daemon(tmp_path, broker.url) as prepared:
+        prepared.settings["fleets"]["grid"]["ensemble"] = "trees"  # far quicker than the forest
         yield prepared
 
 

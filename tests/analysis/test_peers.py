@@ -97,6 +97,7 @@ def test_a_subsystem_that_sends_a_quarter_as_often_gets_twice_the_limit_for_long
     for block in np.random.default_rng(0).normal(size=(100, 3, 1)):
         test.add([block / 2 ** (power / 2) for power in range(4)], everyone)
     pace, floor = np.array([1, 1, 0.25]), np.zeros((3, 1))
-    test.set_limits(floor, floor + np.nan, 1, 1, 1, 1, alike=True, pace=pace)
+    with np.errstate(invalid="ignore"):  # most epochs are still empty
+        test.set_limits(floor, floor + np.nan, 1, 1, 1, 1, alike=True, pace=pace)
     ratios = [scale.limit[2, 0] / scale.limit[0, 0] for scale in test.scales]
     assert ratios == pytest.approx([1, 2**0.5, 2, 2])

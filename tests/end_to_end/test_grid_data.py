@@ -29,6 +29,7 @@ def publish_in_rounds(table, daemon, folder):
 def test_a_healthy_fleet_gets_consistencies_coalitions_and_predictions_and_no_alert(
     grid, broker, daemon, tmp_path
 ):
+    del daemon.settings["fleets"]["grid"]["ensemble"]  # for the default one
     client = broker.client("cpsmon/#")
     report = publish_in_rounds(grid, daemon, tmp_path)
 

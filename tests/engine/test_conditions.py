@@ -38,7 +38,7 @@ def test_a_stuck_sensor_that_does_not_matter_is_only_a_sensor_alert():
 
 
 def test_a_stuck_sensor_that_changes_the_behaviour_fires_both_kinds():
-    plant = Plant().run(3).run(4, p1=with_reading(load=-999))
+    plant = Plant().run(3).run(4, p1=with_reading(load=-777))
     assert plant.told == [("drift", "p1", "firing"), ("sensor", "p1", "firing")]
     assert plant.alerts[0].explanation.features[0].feature == "load"
 

@@ -131,7 +131,7 @@ def test_an_operators_day(daemon, broker, tmp_path, capsys):
     def order(*arguments):
         before = daemon.report()["cycle"]
         if "next cycle" in command(*arguments).out:  # a busy machine
-            wait_for(lambda: daemon.report()["cycle"] >= before + 2)
+            wait_for(lambda: daemon.report()["cycle"] > before)
 
     with ExitStack() as stack:
         prompt, down, hanging, late = (

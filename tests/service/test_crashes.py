@@ -43,7 +43,11 @@ def test_twenty_kills_under_load_lose_and_double_nothing(daemon, broker):
         before = stored()
         client.send_each(numbered(sent, before + 4000))
         sent, goal = before + 4000, before + chance.randrange(1, 1000)
+        starts = daemon.log.count(" is serving ")
         daemon.start(ready=False)
+        while daemon.log.count(" is serving ") == starts:  # which is cheaper to ask than the store
+            assert daemon.process.poll() is None
+            time.sleep(0.02)
         while stored() < goal:
             assert daemon.process.poll() is None
             time.sleep(0.002)

@@ -6,13 +6,15 @@ def wait_for(condition, what="the condition", timeout=60):
     """The first true result of `condition()`. A refused connection counts as not yet."""
     deadline = time.monotonic() + timeout
     while True:
+        asked = time.monotonic()
         try:
             if result := condition():
                 return result
         except OSError:
             pass
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.05)
+        # Asking must not take the cores from what is being waited for.
+        time.sleep(min(0.05 + 4 * (time.monotonic() - asked), 1))
 
 
 def free_port():

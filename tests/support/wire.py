@@ -1,5 +1,6 @@
 """A small fleet with two faults, and a daemon's core that is fed on a clock of its own."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from cpsmon.config.root import Config
@@ -38,9 +39,13 @@ class Wire:
 
     def send(self, rows, batch_by="timestamp", seconds=1.0):
         rows = rows.assign(t=rows.timestamp.map(lambda time: time.timestamp()))
-        for _, part in rows.groupby(batch_by):
-            own = part.drop(columns="timestamp").set_index("unit").groupby(level=0)
-            self.wait(seconds, [message(name, each.to_dict("records")) for name, each in own])
+        batches = defaultdict(lambda: defaultdict(list))
+        for row in rows.to_dict("records"):
+            batch = batches[row[batch_by]]
+            del row["timestamp"]
+            batch[row.pop("unit")].append(row)
+        for key in sorted(batches):
+            self.wait(seconds, [message(*own) for own in sorted(batches[key].items())])
         return self
 
     def wait(self, seconds, messages=()):
