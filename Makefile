@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-long lint
 
 demo: .venv/demo.installed
 	$(BIN)/cpsmon demo $(ARGS)
 
 test: .venv/test.installed
-	$(BIN)/pytest --numprocesses=3 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal -m "not long" $(ARGS)
+
+test-long: .venv/test.installed
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal -m long $(ARGS)
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .

@@ -181,6 +181,7 @@ def test_a_row_beyond_all_that_was_seen_is_marked_even_after_one_such_spike():
     [(flow, weak(0.9), weak(0.7)), (pump, worn, lambda rng: pump(rng) | {"state": "cool"})],
     ids=["a number", "classes"],
 )
+@pytest.mark.long
 def test_an_accepted_relation_is_quiet_until_it_changes_again(healthy, faulty, worse):
     plant = Plant(healthy=healthy).run(4).run(3, p3=faulty)
     obey(plant.fleet, Order(time=iso_time(plant.now), action="accept", subsystems=("p3",)))

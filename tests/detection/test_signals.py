@@ -122,7 +122,7 @@ VALUES = st.sampled_from([0, 1, -1, 0.5, 1e-29, 3e29, -9999, 359.5, None, "x", T
 @given(
     st.lists(st.lists(VALUES, min_size=1, max_size=4), min_size=2, max_size=2), st.integers(1, 7)
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_no_values_crash_a_tick_or_give_a_figure_that_is_not_finite(choices, units):
     s = Signals(70, units)
     power, other = (

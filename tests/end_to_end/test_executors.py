@@ -71,6 +71,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.long
 def test_a_cluster_survives_a_killed_worker_and_its_loss_is_reported(
     snapshot, expected, broker, daemon, tmp_path
 ):

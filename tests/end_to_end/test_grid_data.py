@@ -59,6 +59,7 @@ def test_a_healthy_fleet_gets_consistencies_coalitions_and_predictions_and_no_al
     assert client.heard("/alerts") == []
 
 
+@pytest.mark.long
 def test_inverted_labels_raise_an_alert_for_that_subsystem_alone(grid, broker, daemon, tmp_path):
     wrong = (grid.unit == 3) & (grid.g2 > 0.5)
     grid.loc[wrong, "stabf"] = grid.stabf[wrong].map({"stable": "unstable", "unstable": "stable"})

@@ -39,6 +39,7 @@ def test_a_transformer_is_announced_before_its_logbook_entry(fleet):
     assert "2016-06-27" <= f"{hot.began:%F}" <= f"{hot.fired:%F}" < "2016-07-10"
 
 
+@pytest.mark.long
 def test_a_thermometer_that_fails_in_a_stopped_turbine_is_found(fleet):
     wind = fleet("wind_2014")
     incidents = scan(

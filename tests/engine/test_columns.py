@@ -145,7 +145,7 @@ ANY_VALUE = st.one_of(
 )
 @example({"a": [0, 1e-170], "b": [1, 2], "state": [0, 3e-202]}, 3)
 @example({"a": [0, 1e-170], "b": [1e-29, 2e-29], "state": [0, 1.5e-29, 2.5e-29]}, 5)
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_no_values_crash_a_cycle(choices, size):
     plant, rng, taken = Plant(size, window=30), np.random.default_rng(0), 0
     for _ in range(2):

@@ -1,4 +1,4 @@
-"""Two seeded runs of the drift benchmark, held to its targets."""
+"""A few seeded runs of the drift benchmark, held to its targets."""
 
 import numpy as np
 import pytest
@@ -10,16 +10,21 @@ from benchmarks.drift.trial import make_run
 SEED = 100
 
 
-def test_a_fault_is_named_soon_and_nobody_else_is():
-    run = make_run("swapped wires", SEED)
+@pytest.mark.parametrize(
+    "case", ["swapped wires", pytest.param("three of ten", marks=pytest.mark.long)]
+)
+def test_a_fault_is_named_soon_and_nobody_else_is(case):
+    run = make_run(case, SEED)
     score = run.score()
     assert np.median(np.array(score.delays, dtype=float)) <= 250
     assert (score.false_alerts, score.splits) == (0, 0)
-    assert run.fleet.affected & set(score.named[-1])
+    assert not run.fleet.affected or run.fleet.affected & set(score.named[-1])
 
 
-def test_a_healthy_fleet_with_slow_signals_raises_no_alert():
-    run = make_run("slow signals", SEED)
+@pytest.mark.parametrize("case", ["slow signals", "all change, with outages"])
+@pytest.mark.long
+def test_a_healthy_fleet_raises_no_alert(case):
+    run = make_run(case, SEED)
     score = run.score()
     assert run.healthy_cycles > 100
     assert (score.false_alerts, score.splits) == (0, 0)

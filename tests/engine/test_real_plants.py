@@ -35,6 +35,7 @@ def test_a_gross_fault_and_a_slight_one_are_no_camp(gross, slight, named):
     assert plant.told == [("drift", name, "firing") for name in named.split()]
 
 
+@pytest.mark.long
 def test_a_split_that_is_never_confirmed_does_not_hide_a_drifter_for_good():
     plant = Plant(healthy=flow).run(5, rows=400, p1=weak(0.955), p2=weak(0.975))
     assert plant.told == [("drift", "p1", "firing")]
@@ -51,6 +52,7 @@ def test_nor_does_one_with_classes():
     assert Plant().run(1, rows=400).run(4, rows=150, p1=off).told == []
 
 
+@pytest.mark.long
 def test_a_night_that_fills_the_windows_neither_clears_a_drifter_nor_accuses_anyone():
     plant = Plant(healthy=flow).run(2, rows=300, p1=weak(0.9))
     night = dict.fromkeys(plant.names, stopped) | {"p2": partial(stopped, standby=0.05)}

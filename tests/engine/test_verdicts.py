@@ -79,6 +79,7 @@ def test_a_laggard_is_not_blamed_for_a_change_that_all_made():
     assert plant.told == []
 
 
+@pytest.mark.long
 def test_a_laggard_with_a_fault_of_its_own_is_found():
     plant = Plant().run(6, rows=800, p1=lambda rng: worn(rng) if rng.random() < 0.1 else None)
     assert plant.told == [("drift", "p1", "firing")]

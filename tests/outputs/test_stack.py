@@ -135,7 +135,15 @@ def test_a_fault_reaches_a_webhook_through_prometheus_and_resolves(stack):
     (fired, *_) = wait_for(lambda: stack.delivered("firing", fleet="chain"), "the alert")
     assert fired["labels"]["alertname"] == "CpsmonSubsystemDrifting"
     assert fired["labels"]["subsystem"] == HOSTILE
-    assert FEATURE in fired["annotations"]["description"]
+    # The alert may come before there are enough labels to name a feature.
+    stack.send("chain", lambda rng: marked_up(rng, worn=True))
+
+    def descriptions():
+        alerts = ask(stack.prometheus, "alerts")["alerts"]
+        own = (alert for alert in alerts if alert["labels"].get("fleet") == "chain")
+        return " ".join(alert["annotations"].get("description", "") for alert in own)
+
+    wait_for(lambda: FEATURE in descriptions(), "the feature in the description")
     assert not stack.delivered("resolved", fleet="chain")
 
     stack.send_until("ok", "chain")

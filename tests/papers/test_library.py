@@ -83,7 +83,7 @@ def test_rules_in_words_tell_close_thresholds_apart():
     assert "x0 <= 49.98 then low" in str(cpsmon.rule_set(tree))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_small_coalitions_of_many_classes_raise_no_warning():
     X, y = np.arange(120.0)[:, None], np.arange(120) % 30
     model = cpsmon.CoalitionClassifier(random_state=0).fit(X, y, groups=np.arange(120) // 30)

@@ -33,13 +33,14 @@ def large_windows(daemon):
     daemon.settings["fleets"]["grid"] |= {"window": 100_000, "retrain_every": "1h"}
 
 
-def test_twenty_kills_under_load_lose_and_double_nothing(daemon, broker):
+@pytest.mark.parametrize("kills", [5, pytest.param(20, marks=pytest.mark.long)])
+def test_kills_under_load_lose_and_double_nothing(daemon, broker, kills):
     def stored():
         return daemon.query("SELECT max(id) FROM rows")[0][0] or 0
 
     client, chance, sent, cut_short = broker.client(), random.Random(0), 0, 0
     daemon.start().stop(signal.SIGKILL)
-    for _ in range(20):
+    for _ in range(kills):
         before = stored()
         client.send_each(numbered(sent, before + 4000))
         sent, goal = before + 4000, before + chance.randrange(1, 1000)
@@ -56,7 +57,7 @@ def test_twenty_kills_under_load_lose_and_double_nothing(daemon, broker):
     daemon.start().wait_for_total(ROWS, sent)
     daemon.stop()
     assert daemon.stored("n") == list(range(sent))
-    assert cut_short >= 10  # the kills did come in mid-stream
+    assert cut_short >= kills // 2  # the kills did come in mid-stream
 
 
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])

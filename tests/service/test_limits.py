@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.grids import grid_rows
 from tests.support.waiting import wait_for
 
@@ -45,6 +47,7 @@ def test_each_limit_refuses_and_counts(daemon, broker):
     }
 
 
+@pytest.mark.long
 def test_future_rows_and_a_flood_at_qos_0_leave_the_window_and_the_store_at_their_size(
     daemon, broker
 ):
