@@ -15,7 +15,7 @@ import numpy as np
 from cpsmon.engine.data.panel import Layout
 from cpsmon.engine.history.frames import LEVELS, OF_A_SERIES, OF_A_SUBSYSTEM, Frame, Recorder
 from cpsmon.engine.history.periods import Period, outline, points
-from cpsmon.store.database import FILE_NAME
+from cpsmon.store.directory import FILE_NAME
 from cpsmon.store.store import Store
 
 DAY = 86400.0

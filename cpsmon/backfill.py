@@ -21,7 +21,7 @@ from cpsmon.engine.history.chronicle import Chronicle
 from cpsmon.engine.report import Incident, iso_time
 from cpsmon.errors import ServiceError
 from cpsmon.ingest.tables.rows import Rows
-from cpsmon.replay import Replay, for_a_recording, usual_cadence
+from cpsmon.replay import Replay, usual_cadence
 from cpsmon.store.store import Store
 from cpsmon.store.stored_fleet import StoredFleet
 
@@ -44,7 +44,7 @@ class Outcome:
 
 class Backfill:
     def __init__(self, name: str, config: FleetConfig, limits: Limits, store: Store) -> None:
-        self._store, self._config = store, for_a_recording(config)
+        self._store, self._config = store, config
         with store.loading():
             self._stored = StoredFleet(name, self._config, limits, store, -inf, "recorded")
         self._fleet, self._committed = self._stored.fleet, time.monotonic()
@@ -97,7 +97,7 @@ class Backfill:
         def after_moment() -> None:
             additions = self._store.additions(fleet.name)
             additions.frames += chronicle.finished
-            additions.history, chronicle.finished = self._config.history, []
+            additions.history, chronicle.finished = fleet.subsystems.retention.history, []
             self._commit_now_and_then()
 
         replay.after_moment = after_moment

@@ -29,14 +29,9 @@ def usual_cadence(config: FleetConfig, rows_a_subsystem: int) -> int | Span:
     return config.window // _CYCLES_A_WINDOW
 
 
-def for_a_recording(config: FleetConfig, timed: bool = True) -> FleetConfig:
-    """A recording is told in full, so nobody is forgotten.
-
-    Without times nobody is silent either: one with fewer rows may only have sent less often.
-    """
-    return config.model_copy(
-        update={"forget_after": inf} | ({} if timed else {"silent_after": inf})
-    )
+def for_a_recording(config: FleetConfig, timed: bool) -> FleetConfig:
+    """Without times nobody is silent: a subsystem with fewer rows may only have sent less often."""
+    return config if timed else config.model_copy(update={"silent_after": inf})
 
 
 def _analyse(snapshot: Snapshot) -> Findings:

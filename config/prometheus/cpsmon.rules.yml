@@ -62,6 +62,13 @@ groups:
         annotations:
           summary: No rows are arriving for the fleet {{ $labels.fleet }}, or one of its signals has stopped.
 
+      - alert: CpsmonImpaired
+        expr: last_over_time(cpsmon_alert_firing{kind="impaired"}[5m]) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: cpsmon cannot watch the fleet {{ $labels.fleet }} in full. Its status page says why.
+
   - name: cpsmon-daemon
     rules:
       # Summed before the increase is taken: a counter first appears above zero, and increase()
@@ -72,12 +79,11 @@ groups:
             sum without (reason) (cpsmon_rejected_total{reason!~"duplicate|retained"})[15m:15s]
           )
 
-      # A fleet whose messages are all rejected has no cpsmon_rows_total at all.
+      # Summed after the increase is taken: a forgotten subsystem would lower the sum, which reads
+      # as a reset. A fleet whose messages are all rejected has no cpsmon_rows_total at all.
       - record: fleet:cpsmon_rows:increase15m
         expr: |
-          increase(
-            (sum without (subsystem) (cpsmon_rows_total) or 0 * cpsmon_cycles_total)[15m:15s]
-          )
+          sum without (subsystem) (increase(cpsmon_rows_total[15m])) or 0 * cpsmon_cycles_total
 
       - alert: CpsmonHighRejections
         expr: |

@@ -30,6 +30,8 @@ COMMANDS = {
     "reset": "empty a subsystem's window, as after a repair",
     "notify-test": "send a test notification to every receiver",
     "export": "write the stored rows as a table",
+    "backup": "copy the store into one file, also while the daemon runs",
+    "restore": "put a backup in the place of the store",
     "replay": "run recorded rows through the engine",
     "backfill": "run recorded rows into the daemon's store",
     "publish": "send a recorded table to the broker",

@@ -15,7 +15,7 @@ from cpsmon.cli.daemon_client import SERVICE_CONFIG, find_credentials, state_dir
 from cpsmon.cli.table_options import add_recording_arguments, load_recording
 from cpsmon.config.loader import choose_fleet, load_config
 from cpsmon.errors import InputError, ServiceError
-from cpsmon.store.database import InUse
+from cpsmon.store.directory import InUse
 from cpsmon.store.store import Store
 
 

@@ -45,6 +45,15 @@ def add_config_argument(parser: _ActionsContainer) -> None:
     )
 
 
+def add_store_arguments(parser: ArgumentParser) -> None:
+    add_config_argument(parser)
+    parser.add_argument("--state-dir", metavar="DIR", type=Path, help="default: as configured")
+
+
+def chosen_store(args: Namespace) -> Path:
+    return Path(args.state_dir or state_dir_of(args.config)).expanduser()
+
+
 def add_report_arguments(parser: ArgumentParser) -> None:
     add_daemon_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")

@@ -13,7 +13,7 @@ from cpsmon.config.base import parse_duration
 from cpsmon.config.loader import validated
 from cpsmon.config.root import Config
 from cpsmon.daemon.logs import start_logging
-from cpsmon.daemon.service import Daemon
+from cpsmon.daemon.service import RELOAD, Daemon
 from cpsmon.demo.broker import embedded_broker, free_port
 from cpsmon.demo.grids import GRIDS
 from cpsmon.demo.solar import SOLAR
@@ -44,7 +44,7 @@ def run(args: Namespace) -> None:
     if args.publish_only and not args.broker:
         raise InputError("--publish-only needs --broker")
     stop: set[int] = set()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in filter(None, (signal.SIGINT, signal.SIGTERM, RELOAD)):
         signal.signal(number, lambda received, _frame: stop.add(received))
     start_logging("error")
     out, scenario = terminal.console(), _SCENARIOS[args.fleet]

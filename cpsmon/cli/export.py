@@ -4,6 +4,7 @@ import csv
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -17,10 +18,12 @@ from cpsmon.engine.data.subsystems import StoredRow
 from cpsmon.engine.report import iso_time
 from cpsmon.errors import InputError, suggestion
 from cpsmon.outputs.files import cell
-from cpsmon.store.database import FILE_NAME, open_for_reading
+from cpsmon.store.database import open_for_reading
 from cpsmon.store.store import stored_fleets, stored_rows
 
 _MICROSECOND = 1e-6
+_MOST_COLUMNS = 2000  # of fields; twice what a row may hold by default
+_OTHER_FIELDS = "other_fields"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,7 +44,7 @@ def run(args: Namespace) -> None:
     if directory is None:
         raise InputError("name the store with --config or --state-dir")
     rows = _read(directory.expanduser(), name)
-    fields = list({field: None for row in rows for field in orjson.loads(row.values)})
+    fields = Counter(field for row in rows for field in orjson.loads(row.values))
     time, subsystem = _unused(time, fields), _unused(subsystem, fields)
     if args.output is None:
         _write(sys.stdout, rows, [time, subsystem], fields)
@@ -57,10 +60,6 @@ def run(args: Namespace) -> None:
 
 def _read(directory: Path, name: str | None) -> list[StoredRow]:
     """All at once: while a read lasts, the daemon's write-ahead log can only grow."""
-    try:
-        (directory / FILE_NAME).stat()
-    except OSError as error:
-        raise InputError(f"there is no store to read in {directory}: {error.strerror}") from None
     with closing(open_for_reading(directory)) as connection:
         fleets = stored_fleets(connection)
         if not fleets:
@@ -76,12 +75,22 @@ def _unused(name: str, fields: Collection[str]) -> str:
     return _unused(f"{name}_", fields) if name in fields else name
 
 
-def _write(file: TextIO, rows: list[StoredRow], titles: list[str], fields: list[str]) -> None:
+def _write(file: TextIO, rows: list[StoredRow], titles: list[str], fields: Counter[str]) -> None:
+    """If senders make up new field names all the time, a column for each would make the file grow
+    with the square of its rows. The rare fields then share one last column, as a JSON object."""
+    columns, others = list(fields), []
+    if len(fields) > _MOST_COLUMNS:
+        common = {name for name, count in fields.most_common(_MOST_COLUMNS) if count > 1}
+        columns, others = [n for n in fields if n in common], [_unused(_OTHER_FIELDS, fields)]
+        rare = len(fields) - len(columns)
+        print(f"{rare:,} rare fields are in the column {others[0]}, as JSON.", file=sys.stderr)
     table = csv.writer(file)
-    table.writerow(map(cell, [*titles, *fields]))
+    table.writerow(map(cell, [*titles, *columns, *others]))
     for row, time in zip(rows, _times(rows), strict=True):
         values = orjson.loads(row.values)
-        table.writerow(map(cell, [iso_time(time), row.subsystem, *map(values.get, fields)]))
+        cells = [iso_time(time), row.subsystem, *(values.pop(name, None) for name in columns)]
+        cells += [orjson.dumps(values).decode() if values else None] * len(others)
+        table.writerow(map(cell, cells))
 
 
 def _times(rows: list[StoredRow]) -> Iterator[float]:

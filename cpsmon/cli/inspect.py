@@ -22,7 +22,7 @@ from cpsmon.config.base import parse_duration
 from cpsmon.config.limits import Limits
 from cpsmon.config.loader import choose_fleet, load_config, validated
 from cpsmon.config.mqtt import MqttConfig
-from cpsmon.config.patterns import TopicPattern
+from cpsmon.config.patterns import TopicPattern, split_share
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.ingest.intake import Intake
 from cpsmon.ingest.mqtt.client import broker_name, connected
@@ -123,7 +123,7 @@ def _gather(
     """The messages, and the seconds over which they came."""
     try:
         duration = parse_duration(args.duration)
-        pattern = TopicPattern(args.topic or "#")
+        pattern = TopicPattern(split_share(args.topic or "#")[1])
     except ValueError as error:
         raise InputError(str(error)) from None
     if args.sample:
@@ -132,7 +132,8 @@ def _gather(
         if not messages:
             raise InputError(f"no topic in {args.sample} fits {args.topic}")
         return messages, max(messages[-1].time - messages[0].time, 0)
-    filters = [pattern.filter] if args.topic else filters
+    # A shared subscription would take messages away from the daemon.
+    filters = [pattern.filter] if args.topic else [split_share(each)[1] for each in filters]
     print(f"Listening to {', '.join(filters)} for {duration:g} s...", file=sys.stderr)
     start = time.monotonic()
     messages = _listen(mqtt, filters, duration)

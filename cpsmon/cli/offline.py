@@ -1,7 +1,6 @@
 """Reading the store while no daemon runs, as after a backfill."""
 
 import os
-import socket
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -9,10 +8,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cpsmon.cli.daemon_client import find_credentials, state_dir_of
+from cpsmon.cli.daemon_client import TIMEOUT, find_credentials, state_dir_of
 from cpsmon.config.loader import choose_fleet, load_config
-from cpsmon.daemon.orders import socket_address
-from cpsmon.store.database import FILE_NAME
+from cpsmon.daemon.orders import connection_to
+from cpsmon.errors import InputError
+from cpsmon.store.directory import FILE_NAME
 
 if TYPE_CHECKING:
     from cpsmon.store.stored_fleet import StoredFleet
@@ -22,8 +22,7 @@ def idle_store(args: Namespace) -> Path | None:
     """The store's directory, if this user can read it and no daemon listens there."""
     if args.url or not os.access((directory := state_dir_of(args.config)) / FILE_NAME, os.R_OK):
         return None
-    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe, socket_address(directory) as at:
-        probe.connect(at)
+    with suppress(OSError, InputError), connection_to(directory, TIMEOUT):
         return None
     return directory
 

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import socket
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from cpsmon.cli.daemon_client import TIMEOUT, add_config_argument, state_dir_of
 from cpsmon.config.loader import validated
 from cpsmon.config.orders import OrderRequest
-from cpsmon.daemon.orders import SOCKET_NAME, Reply, socket_address
+from cpsmon.daemon.orders import SOCKET_NAME, Reply, connection_to
 from cpsmon.engine.report import Action
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.outputs import terminal
@@ -39,9 +38,7 @@ def give_order(args: Namespace, action: Action, more: Mapping[str, object] = {})
     order = validated(OrderRequest, keys, action).model_dump_json(by_alias=True, exclude_none=True)
     state_dir = state_dir_of(args.config)
     try:
-        with socket.socket(socket.AF_UNIX) as connection, socket_address(state_dir) as address:
-            connection.settimeout(TIMEOUT)
-            connection.connect(address)
+        with connection_to(state_dir, TIMEOUT) as connection:
             connection.sendall(order.encode() + b"\n")
             with connection.makefile("rb") as lines:
                 reply = TypeAdapter(Reply).validate_json(lines.readline())

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 _ADDRESS_KEYS = ("webhook", "webhook_file", "apprise", "apprise_file")
-_Kind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped"]
+_Kind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped", "impaired"]
 
 
 def _one_or_more(value: object) -> object:

@@ -7,9 +7,20 @@ from typing import NamedTuple
 SUBSYSTEM, FIELD = "{subsystem}", "{field}"
 
 _PLACEHOLDER = re.compile(r"(\{[^{}]*\})")
+_SHARE = re.compile(r"\$share/[^/+#{}]+/(?=.)|\$queue/(?=.)")  # the second form is EMQX's
 _ESCAPES = {"%": "%25", "/": "%2F", "+": "%2B", "#": "%23"}
 _UNESCAPES = {code: character for character, code in _ESCAPES.items()}
 _ESCAPED = re.compile("|".join(_UNESCAPES))
+
+
+def split_share(topic: str) -> tuple[str, str]:
+    """The prefix that makes a subscription a shared one, if any, and the topic after it.
+
+    >>> split_share("$share/team/plant/#"), split_share("plant/#")
+    (('$share/team/', 'plant/#'), ('', 'plant/#'))
+    """
+    found = _SHARE.match(topic)
+    return (found[0], topic[found.end() :]) if found else ("", topic)
 
 
 class Names(NamedTuple):

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from cpsmon.config.base import Duration, Name, Section, parse_duration
-from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern, TopicPattern
+from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern, TopicPattern, split_share
 from cpsmon.errors import suggestion
 
 KEY = "$key"  # as the name of a field: the key under which a record stands
@@ -55,8 +55,14 @@ class Stream(Section):
     good_quality: tuple[Name, ...] | None = None
 
     @property
+    def subscriptions(self) -> list[tuple[str, str]]:
+        """Each topic, after the prefix that makes its subscription a shared one."""
+        written = (self.topic,) if isinstance(self.topic, str) else self.topic
+        return [split_share(topic) for topic in written]
+
+    @property
     def topics(self) -> tuple[str, ...]:
-        return (self.topic,) if isinstance(self.topic, str) else self.topic
+        return tuple(topic for _, topic in self.subscriptions)
 
     @property
     def payload_format(self) -> Format:
@@ -84,6 +90,8 @@ class Stream(Section):
             raise ValueError(f"must be a topic such as 'plant/{SUBSYSTEM}/data', or a list of them")
         for text in topics:
             TopicPattern(text)
+            if text.startswith("$share/") and not split_share(text)[0]:
+                raise ValueError("write a shared subscription as $share/GROUP/TOPIC")
         return topic if isinstance(topic, str) else topics
 
     @field_validator("tag_pattern")

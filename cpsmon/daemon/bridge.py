@@ -1,42 +1,70 @@
 """The daemon's side of the MQTT session: what it subscribes to, takes in and publishes."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import orjson
 from paho.mqtt.client import MQTTMessage
 
+from cpsmon.daemon.alert_topics import AlertTopics
 from cpsmon.daemon.core import Core
+from cpsmon.daemon.held_filters import HeldFilters
 from cpsmon.daemon.watch import Watch
+from cpsmon.engine.data.rows import compact_json
 from cpsmon.engine.report import Report
-from cpsmon.ingest.mqtt.session import Outgoing
-from cpsmon.outputs.topics import alerts_topic, subsystem_topic
+from cpsmon.ingest.mqtt.filters import overlap
+from cpsmon.ingest.mqtt.outbox import Outgoing
+from cpsmon.outputs.topics import subsystem_topic
+
+_LOST_SESSION = (
+    "the broker has lost cpsmon's session, and with it any messages that were sent while cpsmon "
+    "was not connected; turn on the broker's persistence, or lengthen its session expiry"
+)
+_SHOWN_FOR = 300.0  # seconds for which a lost session is an open incident, so that a scrape sees it
+_AT_QOS_0 = "the broker grants only QoS 0 for {}, so rows are lost whenever cpsmon is not connected"
+_REFUSED = "the broker refuses the subscription to {}, so those rows cannot arrive"
 
 
 class Bridge:
-    def __init__(self, core: Core) -> None:
-        self._core, self._prefix = core, core.config.mqtt.prefix
+    def __init__(self, core: Core, session_name: str) -> None:
+        """`session_name` tells this client at this broker from any other."""
+        self._core, self._prefix, self._session_name = core, core.config.mqtt.prefix, session_name
         with core.lock:
             saved = {key: orjson.loads(value) for key, value in core.store.state("mqtt").items()}
-        # A lasting session keeps its filters after the configuration has dropped them.
-        self._held_filters = frozenset(saved.get("filters", ()))
-        self._last_alert: int = saved.get("delivered", 0)
+            self._filters, self._alerts = HeldFilters(core), AlertTopics(core)
+        self._has_a_session = saved.get("session") == session_name
         self._retained: set[str] = set(saved.get("retained", ()))
         self._published: dict[str, Report] = {}
+        self._granted: set[str] = set()  # on this connection
 
     def filters(self) -> tuple[frozenset[str], frozenset[str]]:
-        wanted = self._core.filters
-        if not wanted <= self._held_filters:
-            self._hold(self._held_filters | wanted)
-        return wanted, self._held_filters - wanted
+        return self._filters.wanted_and_stale()
 
-    def subscribed(self) -> None:
-        with self._core.lock:
-            self._core.resume_listening()
-            self._published.clear()  # the broker may have lost its retained messages
+    def connected(self, session_present: bool) -> None:
+        if self._has_a_session and not session_present:
+            self._core.impair("session", _LOST_SESSION, _SHOWN_FOR)
+
+    def cut_off(self, problem: str) -> None:
+        with self._core.changing():
+            for watch in self._core.watches.values():
+                watch.cut_off(problem, self._core.clock.now(), was_listening=bool(self._granted))
+        self._granted = set()
+
+    def subscribed(self, granted: dict[str, int], refused: list[str]) -> None:
+        at_qos_0 = [name for name, qos in granted.items() if not qos]
+        with self._core.changing():
+            for watch in self._core.watches.values():
+                watch.fleet.subsystems.obstacle = None
+                watch.impair("subscription", _about_its_filters(watch, refused, _REFUSED))
+                watch.impair("qos", _about_its_filters(watch, at_qos_0, _AT_QOS_0))
+            if granted.keys() - self._granted:
+                self._core.resume_listening()
+                self._published.clear()  # the broker may have lost its retained messages
+            if not self._has_a_session:
+                self._save("session", self._session_name)
+        self._granted, self._has_a_session = set(granted), True
 
     def unsubscribed(self, filters: frozenset[str]) -> None:
-        self._hold(self._held_filters - filters)
+        self._filters.unsubscribed(filters)
 
     def take(self, messages: list[MQTTMessage]) -> None:
         self._core.take(messages)
@@ -51,14 +79,15 @@ class Bridge:
             return [
                 *(message for watch in watches for message in self._live(watch)),
                 *self._statuses({watch.name: watch.fleet.report for watch in watches}),
-                *self._alerts(),
+                *self._alerts.due(),
             ]
 
     def _live(self, watch: Watch) -> Iterator[Outgoing]:
         for answer in watch.fleet.predictions.take_answers():
             topic = subsystem_topic(self._prefix, watch.name, answer.subsystem, "prediction")
-            yield Outgoing(topic, orjson.dumps(answer))
-        yield from (Outgoing(topic, payload) for topic, payload in watch.intake.take_commands())
+            yield Outgoing(topic, compact_json(answer))
+        for topic, payload in watch.intake.take_commands():
+            yield Outgoing(topic, payload, qos=0)  # as the Sparkplug specification demands
 
     def _statuses(self, reports: dict[str, Report]) -> Iterator[Outgoing]:
         """Each part of a report that has changed, and an empty message for a subsystem gone."""
@@ -72,23 +101,18 @@ class Bridge:
                 topic = subsystem_topic(self._prefix, fleet, name, "status")
                 topics.add(topic)
                 if (part := report.subsystems.get(name)) not in (None, earlier.get(name)):
-                    yield Outgoing(topic, orjson.dumps(part), retain=True)
+                    yield Outgoing(topic, compact_json(part), retain=True)
         yield from (Outgoing(topic, b"", retain=True) for topic in self._retained - topics)
         if topics != self._retained:
             self._retained = topics
             self._save("retained", sorted(topics))
 
-    def _alerts(self) -> Iterator[Outgoing]:
-        for alert_id, alert in self._core.store.alerts_after(self._last_alert):
-            self._last_alert = alert_id
-            delivered = partial(self._save, "delivered", alert_id)
-            topic = alerts_topic(self._prefix, alert.fleet)
-            yield Outgoing(topic, orjson.dumps(alert), on_delivery=delivered)
-
-    def _hold(self, filters: frozenset[str]) -> None:
-        self._held_filters = filters
-        self._save("filters", sorted(filters))
-
     def _save(self, key: str, value: object) -> None:
         with self._core.changing():
             self._core.store.put("mqtt", key, orjson.dumps(value))
+
+
+def _about_its_filters(watch: Watch, filters: list[str], sentence: str) -> str | None:
+    """The sentence about those of the filters that the fleet needs, if there are any."""
+    needed = [name for name in filters if any(overlap(name, own) for own in watch.intake.filters)]
+    return sentence.format(", ".join(sorted(needed))) if needed else None

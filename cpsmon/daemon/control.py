@@ -41,6 +41,10 @@ class Control:
     def listening(self, state_dir: Path) -> Iterator[None]:
         """The caller has locked `state_dir`, so a socket found there is a dead daemon's."""
         path = state_dir / SOCKET_NAME
+        if not hasattr(socket, "AF_UNIX"):
+            log.warning("this system has no Unix sockets, so orders can only be given over HTTP")
+            yield
+            return
         with socket.socket(socket.AF_UNIX) as listener:
             try:
                 path.unlink(missing_ok=True)

@@ -11,34 +11,33 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
 
 import orjson
 from paho.mqtt.client import MQTTMessage
 
 from cpsmon.config.root import Config
 from cpsmon.daemon.clock import Clock
+from cpsmon.daemon.removed_fleets import keep_or_evict
+from cpsmon.daemon.router import Router
 from cpsmon.daemon.startup import abandon_at_sigterm
 from cpsmon.daemon.watch import Watch
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.detectors.impairments import Cause
 from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
 from cpsmon.engine.report import Report
 from cpsmon.errors import Rejected
-from cpsmon.ingest.json_text import check_size
 from cpsmon.ingest.mqtt.filters import without_overlaps
-from cpsmon.ingest.mqtt.receipts import Receipts, topic_key
-from cpsmon.outputs.topics import is_own
+from cpsmon.ingest.mqtt.receipts import Receipts
 from cpsmon.outputs.views import FleetView
 from cpsmon.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_KEEP_REMOVED_FLEETS = 30 * 86400.0
 _SECONDS_BETWEEN_TICKS = 0.1
 _SECONDS_BETWEEN_RETRIES = 1.0
-_MOST_ROUTES = 100_000
-_LONGEST_ROUTE = 500  # characters of a topic whose route is remembered
+_FAILURES_BEFORE_AN_ALERT = 5  # of commits in a row, so that a brief lock raises none
+_CLAIMS_A_COMMIT = 5000
 
 
 class Core:
@@ -46,7 +45,7 @@ class Core:
         self.lock = threading.RLock()
         self.store_problem: str | None = None
         self.watches: dict[str, Watch] = {}
-        self._routes: dict[str, tuple[int, list[Watch]]] = {}
+        self._failed_commits = 0
         self._next_tick = self._next_retry = 0.0
         self._page: str | None = None
         abandon_at_sigterm(lambda: self._load(config))
@@ -61,8 +60,8 @@ class Core:
             self.client_id: str = orjson.loads(saved) if saved else f"cpsmon{uuid.uuid4().hex[:16]}"
             if not saved:
                 store.put("mqtt", "client_id", orjson.dumps(self.client_id))
-            store.evict_other_fleets(list(config.fleets), self.clock.now() - _KEEP_REMOVED_FLEETS)
             self.configure(config)
+            self.impair("store", None)  # if it still fails, the next commits will say so
 
     def configure(self, config: Config) -> None:
         """Fleets that stay keep their windows."""
@@ -70,15 +69,46 @@ class Core:
             if self.watches:
                 self.commit()  # a fleet that returns reads its rows from the store
             now, limits = self.clock.now(), config.limits
+            keep_or_evict(self.store, self.watches or self.store.fleets(), config.fleets, now)
             watches = {
                 name: self.watches.get(name) or Watch(name, fleet, limits, self.store, now)
                 for name, fleet in config.fleets.items()
             }
             for name, watch in watches.items():
                 watch.reconfigure(config.fleets[name], limits, time.time())
-            self.config, self.watches, self._routes = config, watches, {}
+            self.config, self.watches = config, watches
+            self._router = Router(config, watches, self._receipts, self.store.unclaimed)
             self.link_to(self._page)
             self.filters = without_overlaps(f for w in watches.values() for f in w.intake.filters)
+            self._claim_kept_messages()
+
+    def _claim_kept_messages(self) -> None:
+        """This happens before any new message is read, so that rows keep their order."""
+        claimed = 0
+        for claimed, _ in enumerate(self._router.claim(time.time()), 1):
+            if claimed % _CLAIMS_A_COMMIT == 0:
+                self.commit()
+        if claimed:
+            log.info("took in %d messages that had come while no fleet read their topic", claimed)
+            self.resume_listening()
+
+    def impair(self, cause: Cause, problem: str | None, lasts: float | None = None) -> None:
+        """Tell the receivers of a problem that all fleets share, or with None that it is over."""
+        with self.lock:
+            for watch in self.watches.values():
+                watch.impair(cause, problem, lasts)
+
+    def impairments(self) -> list[str]:
+        with self.lock:
+            fleets = [watch.fleet for watch in self.watches.values()]
+            return [
+                f"{f.name}: {e.summary}" for f in fleets for e in f.state.impairments.evidence()
+            ]
+
+    def unclaimed(self) -> tuple[int, dict[str, int]]:
+        with self.lock:
+            unclaimed = self.store.unclaimed
+            return unclaimed.waiting, {str(key): n for key, n in unclaimed.counts.items()}
 
     def link_to(self, page: str | None) -> None:
         """The status page's address, for the alerts from now on."""
@@ -106,9 +136,10 @@ class Core:
         with self.lock:
             now, wall_time = self.clock.now(), time.time()
             for message in messages:
-                self._take(message, now, wall_time)
+                self._router.deliver(message, now, wall_time)
             if now >= self._next_tick and self.store_problem is None:
                 self._next_tick = now + _SECONDS_BETWEEN_TICKS
+                self.store.unclaimed.keep_time(now)
                 for watch in self.watches.values():
                     watch.tick(now, wall_time)
 
@@ -121,15 +152,19 @@ class Core:
         try:
             self.store.commit(*self._receipts.unsaved())
         except sqlite3.Error as error:
+            problem = f"cannot write to the store {self.store.path}: {error}"
             if self.store_problem is None:
-                log.error("cannot write to the store (%s); messages stay with the broker", error)
-            self.store_problem = f"cannot write to the store: {error}"
+                log.error("%s; messages stay with the broker", problem)
+            self.store_problem, self._failed_commits = problem, self._failed_commits + 1
+            if self._failed_commits == _FAILURES_BEFORE_AN_ALERT:
+                self.impair("store", f"{problem}; no rows are read or judged until it can")
             self._next_retry = time.monotonic() + _SECONDS_BETWEEN_RETRIES
             return False
         self._receipts.mark_saved()
         if self.store_problem:
             log.info("the store takes writes again")
-            self.store_problem = None
+            self.store_problem, self._failed_commits = None, 0
+            self.impair("store", None)
             self.resume_listening()
         return True
 
@@ -165,35 +200,3 @@ class Core:
             raise Rejected("no_features", f"a row has none of the features: {names}")
         votes = predictor.vote(rows)
         return [predictor.prediction(votes, row, fleet, None, None) for row in range(len(rows))]
-
-    def _take(self, message: MQTTMessage, now: float, wall_time: float) -> None:
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:  # no valid filter's business
-            return
-        key, watches = self._routes.get(topic) or self._route(topic)
-        if not watches:
-            return
-        try:
-            check_size(cast(bytes, message.payload), self.config.limits)  # before it is copied
-            if self._receipts.is_repeat(message, key):
-                raise Rejected("duplicate", "the broker sent it again")
-        except Rejected as rejection:
-            for watch in watches:
-                watch.reject(rejection, topic, now)
-            return
-        payload, retained = bytes(message.payload), message.retain
-        copy = retained and self._receipts.is_retained_copy(message, key)
-        for watch in watches:
-            watch.feed(topic, payload, retained, copy, now, wall_time)
-
-    def _route(self, topic: str) -> tuple[int, list[Watch]]:
-        """The topic's key among the receipts, and the fleets that read it."""
-        own = is_own(self.config.mqtt.prefix, topic)
-        watches = [] if own else [w for w in self.watches.values() if w.intake.matches(topic)]
-        route = topic_key(topic), watches
-        if len(self._routes) >= _MOST_ROUTES:
-            self._routes.clear()
-        if len(topic) <= _LONGEST_ROUTE:
-            self._routes[topic] = route
-        return route

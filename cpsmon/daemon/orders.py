@@ -4,6 +4,8 @@ A connection carries one line of JSON each way. Commands import this module, so 
 """
 
 import os
+import socket
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,8 +42,17 @@ def socket_address(state_dir: Path) -> Iterator[str]:
     if len(os.fsencode(state_dir / SOCKET_NAME)) <= _LONGEST_ADDRESS:
         yield str(state_dir / SOCKET_NAME)
         return
-    directory = os.open(state_dir, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{directory}/{SOCKET_NAME}"
-    finally:
-        os.close(directory)
+    with tempfile.TemporaryDirectory() as folder:
+        (shortcut := Path(folder, "state")).symlink_to(state_dir.absolute())
+        yield str(shortcut / SOCKET_NAME)
+
+
+@contextmanager
+def connection_to(state_dir: Path, timeout: float) -> Iterator[socket.socket]:
+    """Raises OSError if no daemon listens there."""
+    if not hasattr(socket, "AF_UNIX"):
+        raise InputError("this system has no Unix sockets; use the daemon's HTTP API or its page")
+    with socket.socket(socket.AF_UNIX) as connection, socket_address(state_dir) as address:
+        connection.settimeout(timeout)
+        connection.connect(address)
+        yield connection

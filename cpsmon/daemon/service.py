@@ -21,6 +21,7 @@ from cpsmon.daemon.workers import Workers
 from cpsmon.engine.data.columns import Values
 from cpsmon.errors import InputError, Rejected
 from cpsmon.ingest.json_text import flatten, parse_json
+from cpsmon.ingest.mqtt.client import broker_name
 from cpsmon.ingest.mqtt.session import Session
 from cpsmon.outputs.notifications import receivers
 from cpsmon.outputs.views import Health
@@ -29,6 +30,8 @@ from cpsmon.outputs.web.gate import Gate
 from cpsmon.outputs.web.server import serve
 
 log = logging.getLogger(__name__)
+
+RELOAD: int = getattr(signal, "SIGHUP", 0)  # Windows has no such signal
 
 _STALLED = 30.0  # seconds without a turn of a loop
 _NEEDS_A_RESTART = ("mqtt", "http", "state_dir")
@@ -49,9 +52,9 @@ class Daemon:
             self.core = core = Core(config)
             stack.callback(core.close)
             self._cycles = Cycles(core, workers)
-            self._session = Session(
-                config.mqtt, config.mqtt.client_id or core.client_id, Bridge(core)
-            )
+            client_id = config.mqtt.client_id or core.client_id
+            bridge = Bridge(core, f"{client_id} at {broker_name(config.mqtt)}")
+            self._session = Session(config.mqtt, client_id, bridge)
             self._notifier = Notifier(core)
             stack.callback(self._notifier.stop)
             gate = Gate(config.http.read_token(), lambda: core.config.limits.request_bytes)
@@ -125,14 +128,14 @@ class Daemon:
 def run_until_signalled(load: Callable[[], Config]) -> None:
     """SIGTERM and SIGINT stop the daemon; SIGHUP reloads it."""
     signals: set[int] = set()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in filter(None, (signal.SIGTERM, signal.SIGINT, RELOAD)):
         signal.signal(number, lambda received, _frame: signals.add(received))
     systemd, note = Systemd(), ""
     with Daemon(load()) as daemon:
         systemd.ready()  # without waiting for the broker, which may well start later
         while not signals & {signal.SIGTERM, signal.SIGINT}:
-            if signal.SIGHUP in signals:
-                signals.remove(signal.SIGHUP)
+            if RELOAD in signals:
+                signals.remove(RELOAD)
                 systemd.reloading()
                 note = "" if daemon.reload(load) else "; the last reload failed, see the journal"
                 systemd.ready()

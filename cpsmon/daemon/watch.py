@@ -5,12 +5,17 @@ The caller holds the daemon's lock.
 
 import logging
 import re
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
+from cpsmon.daemon.refusals import Refusals
 from cpsmon.engine.cycle.snapshot import Findings
 from cpsmon.engine.data.rows import Row
+from cpsmon.engine.data.subsystems import Notice
+from cpsmon.engine.detectors.impairments import Cause, Impairment
 from cpsmon.engine.fleet import Frozen
 from cpsmon.engine.report import Report
 from cpsmon.engine.wording import listing
@@ -22,7 +27,9 @@ from cpsmon.store.stored_fleet import StoredFleet
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOGS = 60.0  # for one reason of rejection
+_SHOWN_FOR = 86400.0  # seconds after its last sign for which a recurring problem stays open
+_FAILURES_BEFORE_AN_ALERT = 2  # of cycles in a row, since a new worker mends most single ones
+_SUBSYSTEMS_A_SECOND = 1000  # between two looks around
 _MOST_TICKS_AT_ONCE = 200  # so that a backlog does not hold the lock for long
 
 
@@ -42,17 +49,25 @@ class Watch:
         self._cycles = self._failed_cycles = 0
         self._cycle_seconds: float | None = None
         self._cycle_problem: str | None = None
-        self._logged: dict[str, float] = {}
+        self._failures_in_a_row = 0
+        self._refusals = Refusals(self.fleet)
+        self._warned: Sequence[str] = ()
+        self._frozen = self._next_look = now
 
     def reconfigure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
-        """The store must hold all rows so far."""
-        if (config, limits) != (self.fleet.config, self.fleet.limits):
+        fleet, before = self.fleet, self.fleet.config
+        if (config, limits) != (before, fleet.limits):
             self.stage()
             self.intake = Intake(config, limits, self._store.state(self._intake_scope))
-            before = self.fleet.config
-            self.fleet.reconfigure(config, limits, wall_time)
-            if (config.target, config.target_type) != (before.target, before.target_type):
-                self.fleet.sort_windows_again(self._store.rows(self.name))
+            takes_rows_back = config.window != before.window and fleet.subsystems.spare_rows()
+            fleet.reconfigure(config, limits, wall_time)
+            learns_another = (config.target, config.target_type) != (
+                before.target,
+                before.target_type,
+            )
+            if takes_rows_back or learns_another:
+                self._stored.sort_windows_again()
+        self._warn([*self._warned, *fleet.state.grace.warnings()])
 
     def feed(
         self, topic: str, payload: bytes, retained: bool, copy: bool, now: float, wall_time: float
@@ -71,8 +86,35 @@ class Watch:
         try:
             self._take(self.intake.tick(now), "", now, wall_time)
             self.fleet.advance(now, wall_time, _MOST_TICKS_AT_ONCE)
+            if now >= self._next_look:
+                self._look_around(now, wall_time)
         except Exception as error:  # nor may one fleet stop the others
             self.reject(Rejected("internal_error", repr(error)), "", now)
+            self.impair("ticks", f"rows could not be judged: {error!r:.300}", _SHOWN_FOR)
+
+    def _look_around(self, now: float, wall_time: float) -> None:
+        """Look for what no row will bring to light. A look costs more in a larger fleet."""
+        fleet = self.fleet
+        self._next_look = now + 1 + len(fleet.subsystems.by_name) / _SUBSYSTEMS_A_SECOND
+        cycle_hangs = self.begun > self.reported and now - self._frozen > fleet.config.retrain_every
+        fleet.monitor.listen_for_silence(now, wall_time, in_every_subsystem=cycle_hangs)
+        has_news, shut_out = self._refusals.take_news()
+        if has_news:
+            self.impair("refused_rows", shut_out, _SHOWN_FOR)
+        for cause in fleet.state.impairments.expired(wall_time):
+            self.impair(cause, None)
+
+    def impair(self, cause: Cause, problem: str | None, lasts: float | None = None) -> None:
+        self.fleet.monitor.impair(Impairment(cause, problem, time.time(), lasts))
+
+    def cut_off(self, problem: str, now: float, was_listening: bool) -> None:
+        """There is no connection to the broker."""
+        subsystems = self.fleet.subsystems
+        subsystems.obstacle = Notice(
+            problem, subsystems.obstacle.time if subsystems.obstacle else now
+        )
+        if was_listening:
+            self._take(self.intake.lose_touch(now), "", now, time.time())
 
     def _take(
         self, results: list[Row | Rejected], topic: str, now: float, wall_time: float
@@ -84,24 +126,16 @@ class Watch:
             try:
                 self.fleet.add(result, now, wall_time)
             except Rejected as rejection:
-                self.reject(rejection, topic, now)
+                self._refusals.note_a_row(result.subsystem, rejection)
+                self.reject(rejection, topic, now, result.subsystem)
 
-    def reject(self, rejection: Rejected, topic: str, now: float) -> None:
-        reason, counts = rejection.reason, self.fleet.rejected
-        counts[reason] += 1
-        if now >= self._logged.get(reason, 0):
-            self._logged[reason] = now + _SECONDS_BETWEEN_LOGS
-            source = f" on {topic[:200]}" if topic else ""
-            level = logging.INFO if reason in ("duplicate", "retained") else logging.WARNING
-            log.log(
-                level,
-                "%s: rejected as %s%s (%d so far): %.300s",
-                self.name,
-                reason,
-                source,
-                counts[reason],
-                rejection,
-            )
+    def reject(
+        self, rejection: Rejected, topic: str, now: float, subsystem: str | None = None
+    ) -> None:
+        self._refusals.count(rejection, topic, now)
+        if subsystem or topic:
+            sender = subsystem or self.intake.subsystem_of(topic)
+            self.fleet.subsystems.note_refusal(sender, rejection, now)
 
     def stage(self) -> None:
         """Hand the store what has changed besides the windows, for its next commit."""
@@ -114,7 +148,7 @@ class Watch:
             self._store.put(self._intake_scope, key, value)
 
     def freeze(self, now: float, wall_time: float) -> Frozen:
-        self.begun += 1
+        self.begun, self._frozen = self.begun + 1, now
         return self.fleet.freeze(now, wall_time)
 
     def conclude(
@@ -124,7 +158,8 @@ class Watch:
         self.fleet.conclude(frozen, findings, wall_time)
         self._stored.stage_state()
         self._cycles, self.reported = self._cycles + 1, self.begun
-        self._cycle_problem = None
+        self._cycle_problem, self._failures_in_a_row = None, 0
+        self.impair("cycles", None)
         if frozen.findings is None:
             self._cycle_seconds = seconds
         self._log_news(before, self.fleet.report)
@@ -133,6 +168,10 @@ class Watch:
         self._failed_cycles += 1
         self._cycle_problem = problem
         log.error("%s: the cycle failed, and the last report stands: %s", self.name, problem)
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _FAILURES_BEFORE_AN_ALERT:
+            cause = problem.strip().rpartition("\n")[2]  # the last line of a traceback
+            self.impair("cycles", f"cycles keep failing, so no model is renewed: {cause:.300}")
 
     def view(self, now: float) -> FleetView:
         self.fleet.predictions.flush()
@@ -164,9 +203,13 @@ class Watch:
             log.info("%s: %s is %s", self.name, signal, note)
         if _without_counts(after.waiting) != _without_counts(before.waiting):
             log.info("%s: %s", self.name, after.waiting or "comparing the subsystems")
-        for warning in after.warnings:
-            if warning not in before.warnings:
-                log.warning("%s: %s", self.name, warning)
+        self._warn(after.warnings)
+
+    def _warn(self, warnings: Sequence[str]) -> None:
+        """Log those that are new."""
+        for warning in sorted(set(warnings) - set(self._warned), key=warnings.index):
+            log.warning("%s: %s", self.name, warning)
+        self._warned = warnings
 
 
 def _without_counts(waiting: str | None) -> str:

@@ -20,7 +20,7 @@ from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.data.error_codes import CODE, ErrorCodes
 from cpsmon.engine.data.presence import Attendance
-from cpsmon.engine.data.rows import Row
+from cpsmon.engine.data.rows import Row, compact_json
 from cpsmon.engine.data.subsystems import Journal, StoredRow, Subsystem, Subsystems
 from cpsmon.engine.data.table import ID
 from cpsmon.engine.detectors.relation import Relation
@@ -56,14 +56,14 @@ class Fleet:
     ) -> None:
         self.name, self.config, self.limits = name, config, limits
         self.state = state or FleetState()
-        self.subsystems = Subsystems(config, now)
+        self.subsystems = Subsystems(config, self.state.grace.retention(config), now)
         self.monitor = Monitor(
             name, self.subsystems, limits, self.state, compared or ComparisonState(), source
         )
         self.rejected: Counter[str] = Counter()
         self.predictions = PredictionQueue(name, self.rejected)
         self.counted_only: set[str] = set()  # subsystems whose last row is in no window
-        self._journal = journal
+        self._journal, self._source = journal, source
         self._codes = self._error_codes()
         self._classes: set[str] = set()
         self._labelled = 0  # rows of all subsystems
@@ -85,7 +85,7 @@ class Fleet:
         subsystem = self.subsystems.by_name.get(name)
         if subsystem is None and len(self.subsystems.by_name) >= limits.subsystems:
             raise Rejected("too_many_subsystems", f"no room for the subsystem {name!r}")
-        encoded = orjson.dumps(sent)
+        encoded = compact_json(sent)
         if len(encoded) > limits.row_bytes:
             raise Rejected("too_large", f"a row has {len(encoded)} bytes")
         values = self._codes.without(sent, name)
@@ -150,7 +150,7 @@ class Fleet:
         cutter.listening = False
 
     def sort_windows_again(self, rows: Iterable[StoredRow]) -> None:
-        """After a change of target, other rows are the labelled ones. `rows` are the windows'."""
+        """Fill the windows anew from the stored rows, after a change of their target or size."""
         self.subsystems.renew_windows()
         for row in rows:
             if subsystem := self.subsystems.by_name.get(row.subsystem):
@@ -173,7 +173,7 @@ class Fleet:
             state.relation = Relation()
         self.config, self.limits = config, limits
         self._codes = self._error_codes()
-        self.subsystems.configure(config)
+        self._follow_the_grace(wall_time)
         self.monitor.configure(config, limits, wall_time)
 
     def reset(self, name: str, wall_time: float) -> None:
@@ -197,7 +197,9 @@ class Fleet:
         newer = self.predictions.take_tally()  # before any model can learn from those rows
         state.tally = state.tally.plus(newer, fade=0.5 ** (newer.rows / _ACCURACY_HALF_LIFE))
         self.monitor.keep_time(wall_time)
-        for name in self.subsystems.forget_the_long_gone():
+        self._follow_the_grace(wall_time)
+        # A recording is told in full, so nobody in it is forgotten.
+        for name in self.subsystems.forget_the_long_gone() if self._source == "live" else ():
             self.predictions.counts.pop(name, None)
             state.former.forget(name)
             state.resets.pop(name, None)
@@ -260,6 +262,10 @@ class Fleet:
         }
         self.monitor.end_cycle(frozen.attendance, replace(findings, subsystems=kept), wall_time)
 
+    def _follow_the_grace(self, wall_time: float) -> None:
+        self.state.grace.follow(self.config, wall_time)
+        self.subsystems.configure(self.config, self.state.grace.retention(self.config))
+
     def _note_the_drifters(self) -> frozenset[str]:
         """Those with an open incident of their own. Their rows from before it are kept."""
         cases, former = self.monitor.drifters(), self.state.former
@@ -281,7 +287,7 @@ class Fleet:
         try:
             window.add(row.time, row.id, digest, values, row.arrival, stamped=False)
         except Rejected:  # the window has been made smaller since
-            self.subsystems.evicted.append(row.id)
+            window.let_go(row.time, row.id)
         return values
 
     def _error_codes(self) -> ErrorCodes:

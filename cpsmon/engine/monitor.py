@@ -23,6 +23,7 @@ from cpsmon.engine.data.presence import Attendance
 from cpsmon.engine.data.subsystems import Subsystems
 from cpsmon.engine.detectors.acceptance import accepted_signals
 from cpsmon.engine.detectors.base import Detector
+from cpsmon.engine.detectors.impairments import Impairment
 from cpsmon.engine.detectors.judge import Judge, Membership
 from cpsmon.engine.detectors.relation import Surroundings
 from cpsmon.engine.detectors.residuals import ROWS_A_STEP
@@ -108,6 +109,22 @@ class Monitor:
         if self._state.mutes.keep_time(wall_time):
             self.review(wall_time)
 
+    def impair(self, impairment: Impairment) -> None:
+        if self._state.impairments.update(impairment):
+            self.has_news = True
+            self._review([self._state.impairments], impairment.time, impairment.time)
+
+    def listen_for_silence(
+        self, now: float, wall_time: float, in_every_subsystem: bool
+    ) -> Attendance:
+        """Ticks find the silent subsystems, but when all rows stop there is no tick to say so."""
+        attendance = self._attendance(now)
+        if in_every_subsystem or self._state.silence.no_data != (
+            attendance.no_data_for is not None
+        ):
+            self._call_the_roll(attendance, wall_time)
+        return attendance
+
     def present(self, now: float) -> Report:
         """The report with the verdicts of this moment, where `report` has the last cycle's."""
         last = self._cycle_report
@@ -123,11 +140,8 @@ class Monitor:
         self._review(self._detectors(), self._row_time or wall_time, wall_time, cause)
 
     def begin_cycle(self, now: float, wall_time: float) -> Attendance:
-        """Silence is judged here only where no tick does so, as when all rows have stopped."""
         self._score(inf, wall_time)  # so that what a model may learn depends on the rows alone
-        attendance = self._attendance(now)
-        if not self._ticked or self._state.silence.no_data != (attendance.no_data_for is not None):
-            self._call_the_roll(attendance, wall_time)
+        attendance = self.listen_for_silence(now, wall_time, not self._ticked)
         self._ticked = False
         return attendance
 

@@ -9,7 +9,7 @@ from cpsmon.analysis.evidence import Involvement, Measurement, Outcome, SensorFa
 State = Literal[
     "warming_up", "ok", "suspect", "drifting", "silent", "stopped", "excluded", "unknown"
 ]
-AlertKind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped"]
+AlertKind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped", "impaired"]
 Action = Literal["ack", "accept", "mute", "exclude", "include", "reset"]
 Severity = Literal["warning", "critical"]
 Moment = str | int  # a time, or in a recording without times the position of a row

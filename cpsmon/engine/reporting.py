@@ -74,6 +74,7 @@ def cycle_report(
         warnings=(
             *dict.fromkeys((*findings.warnings, *starmap(wording.error_code, codes.items()))),
             *_unmatched_names(config, layout),
+            *state.grace.warnings(),
             *(wording.clock(name, offset) for name, offset in offsets.items()),
         ),
     )

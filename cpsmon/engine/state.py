@@ -7,7 +7,9 @@ The detectors of ticks keep theirs apart, in `ComparisonState`, since it is far 
 from dataclasses import dataclass, field
 
 from cpsmon.engine.cycle.former_rows import FormerRows
+from cpsmon.engine.data.grace import Grace
 from cpsmon.engine.detectors.acceptance import Former
+from cpsmon.engine.detectors.impairments import Impairments
 from cpsmon.engine.detectors.relation import Relation
 from cpsmon.engine.detectors.silence import Silence
 from cpsmon.engine.incidents.announcements import Announcements
@@ -28,6 +30,8 @@ class FleetState:
     tally: Tally = field(default_factory=Tally)
     relation: Relation = field(default_factory=Relation)
     silence: Silence = field(default_factory=Silence)
+    impairments: Impairments = field(default_factory=Impairments)
+    grace: Grace = field(default_factory=Grace)
     incidents: Incidents = field(default_factory=Incidents)
     announcements: Announcements = field(default_factory=Announcements)
     blames: Blames = field(default_factory=Blames)  # of the closed incidents

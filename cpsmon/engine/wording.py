@@ -74,6 +74,8 @@ def resolved(subsystems: Sequence[str], last: Incident, closed_by: str) -> str:
     if closed_by != "recovery":
         about = f"subsystem {subsystems[0]}" if subsystems else "the fleet"
         return f"the incident of {about} is closed with no recovery: {CLOSED_BY[closed_by]}"
+    if last.kind == "impaired":
+        return f"this is over: {last.summary}"
     if last.kind == "no_data" and last.signals:
         return f"{listing(last.signals)} is arriving again"
     # The subsystem may have another incident, of other signals.

@@ -5,7 +5,7 @@ holds between messages is bounded, and is among the changes that the daemon stor
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from cpsmon.config.limits import Limits
 from cpsmon.config.source import SourceConfig, Stream, zone_named
@@ -23,6 +23,9 @@ from cpsmon.ingest.names import name_from
 from cpsmon.ingest.routes import Role, Route, Routes
 from cpsmon.ingest.state import State
 from cpsmon.ingest.times import parse_time
+
+if TYPE_CHECKING:
+    from cpsmon.ingest.decoders.sparkplug import Tags
 
 # Every reason that intake gives. docs/rejections.md explains them.
 REASONS = (
@@ -43,6 +46,12 @@ REASONS = (
     "unmatched_target",
 )
 MOST_VALUES = 5_000_000  # in the rows of one message, which assembly can make far larger than it
+
+
+class _Document(NamedTuple):
+    route: Route
+    content: Any
+    historical: bool = False
 
 
 def sampling_of(source: SourceConfig) -> Literal["message", "change", "target"] | float:
@@ -69,11 +78,13 @@ class Intake:
         self._state = state = State(saved)
         self._routes = routes = Routes(source, self._zone)
         self.filters: tuple[str, ...] = routes.filters
-        self._sampler = self._shared = self._late = self._sparkplug = None
+        self._sampler = self._backlog = self._shared = self._late = self._sparkplug = None
         own: list[Stream] = [source, *source.also]
         if (sample := sampling_of(source)) != "message":
             ages = Ages(source.max_age, _changes_only(own))
             self._sampler = Sampler(sample, source.target, ages, limits, state)
+            if routes.has_sparkplug:  # old values make rows of their own, apart from the live ones
+                self._backlog = Sampler(sample, source.target, ages, limits, state, live=False)
         if source.shared or source.shared_subsystems:
             ages = Ages(source.max_age, _changes_only(source.shared or own))
             self._shared = SharedFields(source.target, ages, limits, state)
@@ -91,6 +102,11 @@ class Intake:
     def matches(self, topic: str) -> bool:
         return self._routes.find(topic) is not None or self._routes.is_sparkplug(topic)
 
+    def subsystem_of(self, topic: str) -> str | None:
+        """If the topic alone names it."""
+        route = self._routes.find(topic)
+        return route.subsystem if route else None
+
     def feed(
         self, topic: str, payload: bytes, now: float, retained: bool = False
     ) -> list[Row | Rejected]:
@@ -104,7 +120,9 @@ class Intake:
         results: list[Row | Rejected] = []
         room = MOST_VALUES
         try:
-            for result in self._results(topic, route, payload, now, retained):
+            for result in self._rows_of(
+                self._documents(topic, route, payload, now, retained), now, retained
+            ):
                 results.append(result)
                 room -= len(result.values) if isinstance(result, Row) else 0
                 if room < 0 or len(results) > 2 * MOST_RECORDS:
@@ -115,10 +133,17 @@ class Intake:
 
     def tick(self, now: float) -> list[Row | Rejected]:
         """The rows that time alone completes, and the waits that it ends."""
-        samples = list(self._sampler.tick(now)) if self._sampler else []
+        if not self._assembles:
+            return []
+        samples = [s for each in (self._backlog, self._sampler) if each for s in each.tick(now)]
         samples.sort(key=lambda sample: (sample.moment, sample.row.subsystem))
         results = [result for sample in samples for result in self._finished(sample, now)]
         return [*results, *self._late.expire(now)] if self._late else results
+
+    def lose_touch(self, now: float) -> list[Row | Rejected]:
+        """The connection to the broker has ended. Returns the rows that this completes."""
+        stale = self._sparkplug.lose_touch(now) if self._sparkplug else ()
+        return list(self._rows_of(self._routed(stale), now, retained=False))
 
     def take_changes(self) -> dict[str, bytes | None]:
         """What to store before the messages fed so far are acknowledged. None deletes a key."""
@@ -148,31 +173,27 @@ class Intake:
             rows.append(Row(subsystem, time, values))
         return rows
 
-    def _results(
-        self, topic: str, route: Route | None, payload: bytes, now: float, retained: bool
+    def _rows_of(
+        self, documents: Iterable[_Document | Rejected], now: float, retained: bool
     ) -> Iterator[Row | Rejected]:
-        for decoded in self._documents(topic, route, payload, now, retained):
+        for decoded in documents:
             if isinstance(decoded, Rejected):
                 yield decoded
                 continue
-            route, document = decoded
+            route, document, historical = decoded
             for update in route.mapper.updates(document, route.names, now):
                 if isinstance(update, Rejected):
                     yield update
                 elif retained and update.time is None:
                     yield Rejected("retained", "a retained message without a time may be stale")
                 else:
-                    yield from self._assembled(route.role, update, now, retained)
+                    yield from self._assembled(route.role, update, now, retained, historical)
 
     def _documents(
         self, topic: str, route: Route | None, payload: bytes, now: float, retained: bool
-    ) -> Iterator[tuple[Route, Any] | Rejected]:
+    ) -> Iterator[_Document | Rejected]:
         if self._sparkplug and self._routes.is_sparkplug(topic):
-            for tags in self._sparkplug.decode(topic, payload, now, retained):
-                if isinstance(tags, Rejected):
-                    yield tags
-                elif sender := self._routes.find(tags.topic):
-                    yield sender, tags.records
+            yield from self._routed(self._sparkplug.decode(topic, payload, now, retained))
         elif route is None:
             yield Rejected("unknown_topic", "the topic fits none of the fleet's patterns")
         elif route.stream.payload_format == "influx":
@@ -180,20 +201,30 @@ class Intake:
             records = [line for line in lines if isinstance(line, dict)]
             yield from (line for line in lines if isinstance(line, Rejected))
             if records or not lines:
-                yield route, records
+                yield _Document(route, records)
         else:
             parse = parse_json if route.names.field is None else parse_bare
-            yield route, parse(payload, self._limits)
+            yield _Document(route, parse(payload, self._limits))
+
+    def _routed(self, decoded: Iterable["Tags | Rejected"]) -> Iterator[_Document | Rejected]:
+        for tags in decoded:
+            if isinstance(tags, Rejected):
+                yield tags
+            elif sender := self._routes.find(tags.topic):
+                yield _Document(sender, tags.records, tags.historical)
 
     def _assembled(
-        self, role: Role, update: Row, now: float, retained: bool
+        self, role: Role, update: Row, now: float, retained: bool, historical: bool
     ) -> Iterator[Row | Rejected]:
         if self._late and role is Role.LATE_TARGET:
             yield from self._late.add_target(update, now)
         elif self._shared and (role is Role.SHARED or update.subsystem in self._shared_subsystems):
-            yield from self._shared.add(update, now)
-        elif self._sampler:
-            for result in self._sampler.add(update, now, retained):
+            if historical:
+                yield Rejected("late", "an old value of a shared field would displace the present")
+            else:
+                yield from self._shared.add(update, now)
+        elif sampler := self._backlog if historical else self._sampler:
+            for result in sampler.add(update, now, retained):
                 yield from self._finished(result, now) if isinstance(result, Sample) else [result]
         else:
             moment = now if update.time is None else update.time

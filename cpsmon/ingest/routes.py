@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cpsmon.config.patterns import Names, TopicPattern
 from cpsmon.config.source import SourceConfig, Stream
 from cpsmon.ingest.mapping import Mapper
+from cpsmon.ingest.mqtt.filters import without_overlaps
 from cpsmon.ingest.names import name_from
 
 _CACHED_TOPICS = 20_000
@@ -43,12 +44,13 @@ class Routes:
             named = role is Role.OWN or (role is Role.LATE_TARGET and stream.names_subsystems)
             mapper = Mapper(stream, zone, needs_subsystem=named)
             sparkplug = stream.payload_format == "sparkplug"
-            for topic in stream.topics:
+            for share, topic in stream.subscriptions:
                 pattern = TopicPattern(_of_any_kind(topic) if sparkplug else topic)
                 self._patterns.append((pattern, role, stream, mapper))
-                filters.append(_whole_node(pattern.filter) if sparkplug else pattern.filter)
-                self._nodes += [TopicPattern(filters[-1])] if sparkplug else []
-        self.filters = _without_covered(filters)
+                topic_filter = _whole_node(pattern.filter) if sparkplug else pattern.filter
+                filters.append(share + topic_filter)
+                self._nodes += [TopicPattern(topic_filter)] if sparkplug else []
+        self.filters = tuple(sorted(without_overlaps(filters)))
         self.has_sparkplug = bool(self._nodes)
         self._cached = lru_cache(_CACHED_TOPICS)(self._search)
 
@@ -78,19 +80,3 @@ def _of_any_kind(topic: str) -> str:
 def _whole_node(topic_filter: str) -> str:
     """One sequence runs through the messages of a node and all its devices."""
     return "/".join([*topic_filter.removesuffix("/#").split("/")[:4], "#"])
-
-
-def _without_covered(filters: list[str]) -> tuple[str, ...]:
-    """A broker may deliver a message once for each filter that it fits."""
-    distinct = dict.fromkeys(filters)
-    return tuple(
-        narrow
-        for narrow in distinct
-        if not any(wide != narrow and _covers(wide, narrow) for wide in distinct)
-    )
-
-
-def _covers(wide: str, narrow: str) -> bool:
-    if narrow.endswith("#") and not (wide.endswith("#") and wide.count("/") <= narrow.count("/")):
-        return False
-    return TopicPattern(wide).match(narrow) is not None

@@ -7,8 +7,9 @@ deleted rather than guessed at.
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import orjson
 from pydantic import TypeAdapter, ValidationError
+
+from cpsmon.engine.data.rows import compact_json
 
 T = TypeVar("T")
 
@@ -38,5 +39,5 @@ class State:
     def take_changes(self) -> dict[str, bytes | None]:
         changed, self._changed, self._saved = self._changed, {}, {}
         return {
-            key: None if entry is None else orjson.dumps(entry) for key, entry in changed.items()
+            key: None if entry is None else compact_json(entry) for key, entry in changed.items()
         }

@@ -25,7 +25,7 @@ MOST_INCIDENTS_WITH_SERIES = 100  # of a fleet
 MOST_RANKS = 10
 MOST_SERIES_FOR_ALL_READINGS = 500  # subsystems times watched signals
 
-_FLEET_KINDS = ("split", "no_data")
+_FLEET_KINDS = ("split", "no_data", "impaired")
 
 Sample = tuple[tuple[str, ...], float | None]  # labels after the fleet's, and a value
 
@@ -339,12 +339,27 @@ class _Collector(Collector):
                     if value is not None:
                         family.add_metric((fleet, *values), value)
             yield family
+        yield from self._unclaimed()
         health = self._health()
         yield GaugeMetricFamily("cpsmon_broker_up", "1 while subscribed.", health.broker is None)
         yield GaugeMetricFamily("cpsmon_store_up", "1 while commits succeed.", health.store is None)
         build = GaugeMetricFamily("cpsmon_build_info", "The running version.", labels=["version"])
         build.add_metric([__version__], 1)
         yield build
+
+    def _unclaimed(self) -> Iterator[Metric]:
+        waiting, counts = self._watched.unclaimed()
+        yield GaugeMetricFamily(
+            "cpsmon_unclaimed_waiting", "Messages that are kept until a fleet reads them.", waiting
+        )
+        family = CounterMetricFamily(
+            "cpsmon_unclaimed_total",
+            "Messages that no fleet read: kept, then claimed by a fleet or dropped.",
+            labels=["outcome"],
+        )
+        for outcome in ("kept", "claimed", "dropped"):
+            family.add_metric([outcome], counts.get(outcome, 0))
+        yield family
 
 
 def registry(watched: Watched, health: Callable[[], Health]) -> CollectorRegistry:

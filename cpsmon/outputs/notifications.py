@@ -8,6 +8,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
+from queue import Empty, SimpleQueue
+from threading import Thread
 
 import orjson
 import requests
@@ -17,12 +19,15 @@ from cpsmon.config.notifications import ReceiverConfig, apprise_service
 from cpsmon.engine import wording
 from cpsmon.engine.report import Alert
 
-_TIMEOUT = 10.0  # seconds to connect, and as many for the answer
+_TIMEOUT = 10.0  # seconds for a whole attempt
+_MOST_ABANDONED = 20  # attempts that passed their time and still hold a thread, of one receiver
 _REFUSALS = (400, 413, 415, 422)  # these concern the alert; other statuses, the receiver
 _TONES = {"RESOLVED": "success", "CLOSED": "info"}
+_TOO_SLOW = f"no answer within {_TIMEOUT:g} s"
+_WITHOUT_MARKUP = str.maketrans("<>&", "\u2039\u203a\uff06")  # characters that look alike
 _CAUSES = {
     requests.exceptions.SSLError: "the TLS handshake failed; is its certificate trusted?",
-    requests.Timeout: f"no answer within {_TIMEOUT:g} s",
+    requests.Timeout: _TOO_SLOW,
     requests.ConnectionError: "cannot connect, or the connection broke",
 }
 
@@ -39,6 +44,7 @@ class Receiver:
     name: str  # for logs and metrics: its kind and its place in the list
     key: str  # for the store: the same for as long as the URL is
     _entries: list[ReceiverConfig] = field(repr=False)  # of the configuration, with one URL
+    _attempts: list[Thread] = field(default_factory=list, repr=False, compare=False)
 
     def wants(self, alert: Alert) -> bool:
         return bool(self._entries_for(alert))
@@ -51,15 +57,34 @@ class Receiver:
         return [e for e in self._entries if e.wants(alert.fleet, alert.kind, alert.severity)]
 
     def send(self, alert: Alert) -> None:
-        """Raises Undelivered, and nothing else."""
+        """Raises Undelivered, and nothing else.
+
+        The libraries limit each read, but not their sum, so a receiver that answers byte by byte
+        could hold them for ever. The attempt has a thread of its own, which can be abandoned.
+        """
+        self._attempts[:] = filter(Thread.is_alive, self._attempts)
+        if len(self._attempts) >= _MOST_ABANDONED:
+            raise Undelivered(_TOO_SLOW)
+        outcome: SimpleQueue[Undelivered | None] = SimpleQueue()
+        self._attempts.append(Thread(target=lambda: outcome.put(self._try(alert)), daemon=True))
+        self._attempts[-1].start()
+        try:
+            failure = outcome.get(timeout=_TIMEOUT)
+        except Empty:
+            failure = Undelivered(_TOO_SLOW)
+        if failure:
+            raise failure
+
+    def _try(self, alert: Alert) -> Undelivered | None:
         try:
             entry = (self._entries_for(alert) or self._entries)[0]
             (_post if entry.is_webhook else _apprise)(entry, alert)
-        except Undelivered:
-            raise
+        except Undelivered as failure:
+            return failure
         except Exception as error:
             causes = (cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
-            raise Undelivered(next(causes, type(error).__name__)) from None
+            return Undelivered(next(causes, type(error).__name__))
+        return None
 
 
 def receivers(configs: Iterable[ReceiverConfig]) -> list[Receiver]:
@@ -86,11 +111,12 @@ def title_and_body(alert: Alert) -> tuple[str, str]:
         lines.append(f"At {alert.time[:19]}Z.")
     if alert.link:
         lines.append(alert.link)
-    return _inert(title), "\n".join(map(_inert, lines)).rstrip()
+    # Apprise escapes the body for each service, but passes a title on as it is, also into HTML.
+    return _inert(title).translate(_WITHOUT_MARKUP), "\n".join(map(_inert, lines)).rstrip()
 
 
 def _inert(line: str) -> str:
-    """Apprise escapes markup, but a name must not start a header or mention @everyone either."""
+    """A name must not start a header of its own, or mention @everyone."""
     breaks = ("Cc", "Zl", "Zp")
     one_line = "".join(" " if unicodedata.category(c) in breaks else c for c in line)
     return one_line.replace("@", "@\N{ZERO WIDTH SPACE}")

@@ -67,5 +67,10 @@ class Watched(Protocol):
 
     def record(self, fleet: str) -> Record: ...
 
+    def unclaimed(self) -> tuple[int, dict[str, int]]:
+        """How many messages wait for a fleet to read them, and the counts of their outcomes."""
+
+    def impairments(self) -> list[str]: ...
+
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
         """Raises KeyError for an unknown fleet, and Rejected if there is no model or feature."""

@@ -46,6 +46,9 @@ class Checkpoints:
             (self._store.journal.evicted if judged else self._held).append(row)
         evicted.clear()
 
+    def keep_the_held(self) -> None:
+        self._held = []
+
     def _note_what_is_judged(self) -> None:
         comparison, self._written = self._fleet.monitor.comparison, monotonic()
         self._ticks, self._last_id = comparison.state.cadence.ticks, self._store.journal.last_id

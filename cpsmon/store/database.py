@@ -1,20 +1,24 @@
-"""Opening the store's file: its lock, its format, and the refusals that protect it.
+"""Opening the store's file: its format, its migrations, and the refusals that protect it.
 
 Invariant: a file that is damaged, foreign or from a newer version is never written to.
 """
 
-import fcntl
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO
 
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.store import format_1
-
-FILE_NAME = "cpsmon.db"
+from cpsmon.store.directory import (
+    FILE_NAME,
+    check_is_whole,
+    check_is_writable,
+    damaged,
+    hand_to_the_owner,
+    set_aside,
+    unusable,
+)
 
 _APPLICATION_ID = 0x6370736D  # "cpsm"
 
@@ -57,6 +61,13 @@ _MIGRATIONS = [
         UNIQUE (fleet, level, time)
     );
     CREATE INDEX frames_by_time ON frames (fleet, end, level, time, last);
+    CREATE TABLE unclaimed (  -- messages that no fleet reads
+        id INTEGER PRIMARY KEY,  -- the bytes of all messages so far, this one included
+        arrival REAL NOT NULL,
+        topic TEXT NOT NULL,
+        retained INTEGER NOT NULL,
+        payload BLOB NOT NULL
+    );
     """,
 ]
 # What a migration does to the contents, after its tables are made.
@@ -68,46 +79,21 @@ _JSON_COLUMNS = [  # that each migration adds
 ]
 
 
-class InUse(ServiceError):
-    pass
-
-
-def lock_directory(directory: Path) -> IO[bytes]:
-    """An open file that keeps other daemons out until it is closed, or this process ends."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
-        lock = (directory / "lock").open("ab")
-    except OSError as error:
-        raise InputError(f"cannot use {directory} as state_dir: {error.strerror}") from None
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        raise InUse(
-            f"another cpsmon daemon, or a backfill, is already using {directory}; "
-            "give each daemon its own state_dir"
-        ) from None
-    return lock
-
-
-def _hand_to_the_owner(directory: Path) -> None:
-    """Files that root makes, as in a backfill, must stay open to the daemon's own user."""
-    if os.geteuid() == 0 and (owner := directory.stat()).st_uid:
-        for name in ("lock", FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm"):
-            with suppress(OSError):
-                os.lchown(directory / name, owner.st_uid, owner.st_gid)
-
-
 def open_for_reading(directory: Path) -> sqlite3.Connection:
     """Safe beside a running daemon."""
     path = directory / FILE_NAME
+    try:
+        path.stat()
+    except OSError as error:
+        raise InputError(f"there is no store to read in {directory}: {error.strerror}") from None
+    check_is_whole(path)
     try:
         connection = sqlite3.connect(_read_only(path), uri=True)
         _check(connection, path)
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a table or a column is missing
             raise damaged(path, str(error)) from None
-        raise _unusable(path, error) from None
+        raise unusable(path, str(error)) from None
     except sqlite3.DatabaseError as error:
         raise damaged(path, str(error)) from None
     return connection
@@ -115,21 +101,35 @@ def open_for_reading(directory: Path) -> sqlite3.Connection:
 
 def open_for_writing(directory: Path) -> sqlite3.Connection:
     path = directory / FILE_NAME
-    if path.exists():
-        open_for_reading(directory).close()
     try:
+        if not path.exists():
+            _create(path)
+        check_is_writable(directory)
+        open_for_reading(directory).close()
         connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         # FULL: an acknowledged row must outlive a power cut, since the broker has let go of it.
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA fullfsync = ON;"  # a plain fsync on macOS leaves the data in the drive's cache
             "PRAGMA journal_size_limit = 16777216; PRAGMA busy_timeout = 1000;"
             "PRAGMA secure_delete = OFF;"  # some builds would write zeros over each evicted row
         )
         _migrate(connection, path)
-    except sqlite3.Error as error:
-        raise _unusable(path, error) from None
-    _hand_to_the_owner(directory)
+    except (OSError, sqlite3.Error) as error:
+        raise unusable(path, str(error)) from None
+    hand_to_the_owner(directory)
     return connection
+
+
+def _create(path: Path) -> None:
+    """A new store gets its name only once it is whole, so a file that is too short is damaged."""
+    set_aside(path.parent)  # a log whose database was moved away must not be replayed into this one
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+        connection.execute("PRAGMA journal_mode = MEMORY")
+        _migrate(connection, path)
+    draft.replace(path)
 
 
 def open_a_view(directory: Path) -> sqlite3.Connection:
@@ -196,19 +196,6 @@ def _check(connection: sqlite3.Connection, path: Path) -> None:
         query = f"SELECT 1 FROM {table} WHERE NOT json_valid(CAST({column} AS TEXT))"
         if connection.execute(query).fetchone():
             raise damaged(path, f"an entry of its table {table} is unreadable")
-
-
-def damaged(path: Path, cause: str) -> ServiceError:
-    return ServiceError(
-        f"the store {path} is damaged ({cause}) and was left as it is; "
-        "restore it from a backup, or move it away to start with empty windows"
-    )
-
-
-def _unusable(path: Path, error: sqlite3.Error) -> ServiceError:
-    return ServiceError(
-        f"cannot open the store {path}: {error}; check the free space and the permissions there"
-    )
 
 
 def _pragma(connection: sqlite3.Connection, name: str) -> int:

@@ -20,14 +20,9 @@ from cpsmon.engine.data.subsystems import Journal, StoredRow
 from cpsmon.engine.history.frames import Frame
 from cpsmon.engine.report import Alert, Incident
 from cpsmon.store.archive import Additions, StoredArchive
-from cpsmon.store.database import (
-    FILE_NAME,
-    damaged,
-    lock_directory,
-    open_a_view,
-    open_for_writing,
-    reading,
-)
+from cpsmon.store.database import open_a_view, open_for_writing, reading
+from cpsmon.store.directory import FILE_NAME, damaged, locked
+from cpsmon.store.unclaimed import Unclaimed
 
 MOST_ALERTS = 10_000
 
@@ -46,18 +41,19 @@ def stored_fleets(connection: sqlite3.Connection) -> list[str]:
 class Store:
     def __init__(self, directory: Path, writable: bool = True) -> None:
         """One that is not `writable` needs no lock, is for one thread, and is never committed."""
-        self._path, self._writable = directory / FILE_NAME, writable
+        self.path, self._writable = directory / FILE_NAME, writable
         with ExitStack() as stack:
             if writable:
-                stack.enter_context(lock_directory(directory))
+                stack.enter_context(locked(directory))
             self._db = (open_for_writing if writable else open_a_view)(directory)
             self._lock = stack.pop_all()
+        self._is_failing = False
         self._new_alerts: list[tuple[int, bytes]] = []
         self._additions: dict[str, Additions] = {}
         self._state: dict[tuple[str, str], bytes | None] = {}
         with self.loading():
             (last_id,) = self._db.execute("SELECT max(id) FROM rows").fetchone()
-            self.journal = Journal(last_id or 0)
+            self.journal, self.unclaimed = Journal(last_id or 0), Unclaimed(self._db)
             read = TypeAdapter(Alert).validate_json
             stored = self._db.execute("SELECT id, alert FROM alerts ORDER BY id")
             self.alerts: deque[tuple[int, Alert]] = deque(
@@ -71,14 +67,17 @@ class Store:
             yield
         except (ValueError, TypeError, struct.error, sqlite3.DatabaseError) as error:
             self.close()
-            raise damaged(self._path, str(error).partition("\n")[0]) from None
+            raise damaged(self.path, str(error).partition("\n")[0]) from None
 
     def close(self) -> None:
         self._db.close()
         self._lock.close()
 
     def rows(self, fleet: str) -> Iterator[StoredRow]:
-        return stored_rows(self._db, fleet)
+        """In the order of their ids, as they will be after the next commit."""
+        added = (StoredRow._make(row) for row in self.journal.added if row[1] == fleet)
+        rows, evicted = chain(stored_rows(self._db, fleet), added), set(self.journal.evicted)
+        return (row for row in rows if row.id not in evicted)
 
     def newest_times(self, fleet: str) -> dict[str, float]:
         """Of each subsystem's rows."""
@@ -117,26 +116,31 @@ class Store:
         new = self._additions.get(fleet, Additions())
         unstored = Additions([*new.frames, *frames], [*new.incidents, *incidents], [*new.orders])
         if self._writable:
-            return StoredArchive(partial(reading, self._path), fleet, unstored)
+            return StoredArchive(partial(reading, self.path), fleet, unstored)
         return StoredArchive(lambda: nullcontext(self._db), fleet, unstored)
 
     def alerts_after(self, alert_id: int) -> list[tuple[int, Alert]]:
-        """Only committed ones: after a crash, any other would fire again."""
-        newer = min(len(self.alerts), self.alerts[-1][0] - alert_id) if self.alerts else 0
-        return [self.alerts[-back] for back in range(newer, len(self._new_alerts), -1)]
+        """Alerts wait for their commit, because after a crash any other would fire again.
 
-    def evict_other_fleets(self, fleets: list[str], before: float) -> None:
-        """Drop old rows of fleets that have left the configuration. A slip of a day loses none."""
-        query = """SELECT id FROM rows
-            WHERE arrival < ? AND fleet NOT IN (SELECT value FROM json_each(?))"""
-        found = self._db.execute(query, (before, orjson.dumps(fleets).decode()))
+        While commits fail they do not wait: an alert that comes twice is better than none.
+        """
+        newer = min(len(self.alerts), self.alerts[-1][0] - alert_id) if self.alerts else 0
+        held_back = 0 if self._is_failing else len(self._new_alerts)
+        return [self.alerts[-back] for back in range(newer, held_back, -1)]
+
+    def fleets(self) -> list[str]:
+        """The names of the fleets that have rows."""
+        return stored_fleets(self._db)
+
+    def evict_fleet(self, fleet: str) -> None:
+        found = self._db.execute("SELECT id FROM rows WHERE fleet = ?", (fleet,))
         self.journal.evicted.extend(row_id for (row_id,) in found)
 
     def commit(self, receipts: bytes = b"", replace_receipts: bool = False) -> None:
         """Raises sqlite3.Error if the disk does not take the changes."""
         journal, db = self.journal, self._db
         changes = journal.added, journal.evicted, self._state, self._new_alerts, self._additions
-        if not (any(changes) or receipts):
+        if not (any(changes) or receipts or self.unclaimed.has_changes):
             return
         try:
             db.execute("BEGIN IMMEDIATE")
@@ -154,6 +158,7 @@ class Store:
                 db.execute("DELETE FROM alerts WHERE id < ?", (self.alerts[0][0],))
             for fleet, additions in self._additions.items():
                 additions.write(db, fleet)
+            self.unclaimed.write()
             if replace_receipts:
                 db.execute("DELETE FROM receipts")
             if receipts:
@@ -161,7 +166,10 @@ class Store:
             db.execute("COMMIT")
         except sqlite3.Error:
             db.rollback()
+            self._is_failing = True
             raise
+        self._is_failing = False
+        self.unclaimed.mark_written()
         journal.clear()
         self._state.clear()
         self._new_alerts.clear()

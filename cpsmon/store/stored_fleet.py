@@ -64,7 +64,7 @@ class StoredFleet:
             additions = store.additions(fleet.name)
             additions.incidents += monitor.closed
             additions.frames += self._chronicle.finished
-            additions.history = fleet.config.history
+            additions.history = fleet.subsystems.retention.history
             monitor.closed, self._chronicle.finished = [], []
         if monitor.has_news:
             self.stage_state()
@@ -78,6 +78,12 @@ class StoredFleet:
             store.put(self._scope, "rejected", orjson.dumps(fleet.rejected))
             self._rejections_saved = rejections
         return alerts
+
+    def sort_windows_again(self) -> None:
+        """Rows that were about to leave the store may be back in a window after this."""
+        self._checkpoints.keep_the_held()
+        self.fleet.subsystems.evicted.clear()
+        self.fleet.sort_windows_again(self._store.rows(self.fleet.name))
 
     def stage_state(self) -> None:
         """To be called after a change to the fleet's state that is no news."""

@@ -13,6 +13,7 @@ class Presence:
     warm_rows: int  # the rows that it needs for a verdict
     silent_for: float | None  # None unless it is silent while others report
     target_vanished: bool  # its rows have lost their target, and its peers' have not
+    refusal: str | None = None  # why its rows were refused, if it has sent others since its last
 
     @property
     def warm(self) -> bool:
@@ -31,3 +32,4 @@ class Attendance:
     no_data_for: float | None  # None unless the whole fleet is silent
     target: str | None
     fields: tuple[str, ...]  # of some rows that lacked the target
+    no_data_cause: str | None = None  # why no rows arrive, if that is known

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import orjson
+
 
 class Row(NamedTuple):
     subsystem: str
@@ -11,3 +13,11 @@ class Row(NamedTuple):
     values: dict[str, Any]
     # True if the row was handed over before, and returns now that its target has arrived.
     completed: bool = False
+
+
+def compact_json(value: object) -> bytes:
+    """JSON for something that is held in great numbers.
+
+    This is a copy, because each result of orjson keeps a buffer of 4 KiB however short it is.
+    """
+    return b"%b" % orjson.dumps(value)

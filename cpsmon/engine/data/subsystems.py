@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 from cpsmon.analysis.data.values import natural_order
 from cpsmon.config.fleet import FleetConfig
+from cpsmon.engine.data.grace import Retention
 from cpsmon.engine.data.pauses import Pauses
 from cpsmon.engine.data.presence import Attendance, Presence
 from cpsmon.engine.data.target_flow import TargetFlow
 from cpsmon.engine.data.window import Window
+from cpsmon.errors import Rejected
 
 _SHORTEST_SILENCE = 30.0
 _SHORTEST_NO_DATA = 300.0
+_LONGEST_OBSTACLE = 60.0  # seconds; a broker's restart takes less, and is not worth an alert
 
 _in_order = lru_cache(maxsize=20_000)(natural_order)
 
@@ -44,14 +47,22 @@ class Journal:
         self.evicted.clear()
 
 
+class Notice(NamedTuple):
+    """Something that explains a lack of rows."""
+
+    text: str
+    time: float
+
+
 class Subsystem:
     """Rows without the target have a window of their own, where they displace none that has it."""
 
-    __slots__ = ("pauses", "rows_seen", "targets", "unlabelled", "window")
+    __slots__ = ("pauses", "refusal", "rows_seen", "targets", "unlabelled", "window")
 
     def __init__(self, window: Window, unlabelled: Window, now: float) -> None:
         self.window, self.unlabelled = window, unlabelled
         self.pauses, self.targets, self.rows_seen = Pauses(now), TargetFlow(), 0
+        self.refusal: Notice | None = None  # the last one
 
     def clear(self) -> None:
         self.window.clear()
@@ -59,8 +70,10 @@ class Subsystem:
 
 
 class Subsystems:
-    def __init__(self, config: FleetConfig, now: float) -> None:
-        self.config = config
+    def __init__(self, config: FleetConfig, retention: Retention, now: float) -> None:
+        self.config, self.retention = config, retention
+        self.obstacle: Notice | None = None  # why no row can arrive, and since when
+        self._refusal: Notice | None = None
         self.by_name: dict[str, Subsystem] = {}
         self.evicted: list[int] = []
         self._heard = self._listening_since = now
@@ -74,11 +87,16 @@ class Subsystems:
     def remove(self, name: str) -> None:
         self.by_name.pop(name).clear()
 
-    def configure(self, config: FleetConfig) -> None:
-        self.config = config
-        for subsystem in self.by_name.values():
-            subsystem.window.resize(config.window)
-            subsystem.unlabelled.resize(config.window)
+    def configure(self, config: FleetConfig, retention: Retention) -> None:
+        if (config, retention) != (self.config, self.retention):
+            self.config, self.retention = config, retention
+            for subsystem in self.by_name.values():
+                subsystem.window.resize(config.window, retention)
+                subsystem.unlabelled.resize(config.window, retention)
+
+    def spare_rows(self) -> bool:
+        """Whether some rows have left a window, and stay in the store for a period of grace."""
+        return any(s.window.spared or s.unlabelled.spared for s in self.by_name.values())
 
     def renew_windows(self) -> None:
         """Empty windows, for rows that are about to be put back."""
@@ -87,13 +105,21 @@ class Subsystems:
             subsystem.targets = TargetFlow()
 
     def _windows(self) -> tuple[Window, Window]:
-        return Window(self.config.window, self.evicted), Window(self.config.window, self.evicted)
+        settings = self.config.window, self.evicted, self.retention
+        return Window(*settings), Window(*settings)
 
     def hear(self, subsystem: Subsystem, now: float) -> None:
         if now - self._heard > self._patience:  # the first one back must not make the rest late
             self._listening_since = now
         self._heard = now
         subsystem.pauses.hear(now)
+
+    def note_refusal(self, name: str | None, rejection: Rejected, now: float) -> None:
+        """If no row follows, the alert about the silence gives this as its cause."""
+        told = f"messages arrive, but are refused as {rejection.reason} ({rejection!s:.200})"
+        self._refusal = Notice(told, now)
+        if subsystem := self.by_name.get(name or ""):
+            subsystem.refusal = self._refusal
 
     def resume_listening(self, now: float) -> None:
         """Rows could not arrive until now, which is no subsystem's silence."""
@@ -102,9 +128,9 @@ class Subsystems:
     def forget_the_long_gone(self) -> list[str]:
         """Measured against the fleet's newest row, so that an outage of all forgets nobody."""
         newest = max((s.pauses.heard for s in self.by_name.values()), default=0.0)
-        if newest - self._listening_since < min(self.config.forget_after, self._patience):
+        if newest - self._listening_since < min(self.retention.forget_after, self._patience):
             return []
-        cutoff = newest - self.config.forget_after
+        cutoff = newest - self.retention.forget_after
         overdue = {name for name, s in self.by_name.items() if s.pauses.heard < cutoff}
         # Not at the first sight, so that its silence is told also where cycles are rare.
         gone, self._overdue = sorted(overdue & self._overdue), overdue
@@ -145,13 +171,21 @@ class Subsystems:
                 target_vanished=subsystem.targets.has_vanished(
                     subsystem.rows_seen, len(self.by_name) - 1, name in vanished_before
                 ),
+                refusal=_if_after(subsystem.refusal, heard) if silent else None,
             )
 
         pause = now - max(newest, self._listening_since)
-        no_data = pause > (fixed or max(_SHORTEST_NO_DATA, self._patience))
-        no_data |= no_data_before and newest < self._listening_since
+        longest, obstacle = fixed or max(_SHORTEST_NO_DATA, self._patience), self.obstacle
+        no_data = pause > longest or (no_data_before and now - newest > longest)
+        if obstacle:
+            no_data |= no_data_before or now - obstacle.time > _LONGEST_OBSTACLE
+        cause = obstacle.text if obstacle else _if_after(self._refusal, newest)
         no_data_for = (now - newest if present else pause) if no_data else None
         fields = next(
             (s.unlabelled.table.fields for s in self.by_name.values() if s.unlabelled), ()
         )
-        return Attendance(now, present, no_data_for, self.config.target, fields)
+        return Attendance(now, present, no_data_for, self.config.target, fields, cause)
+
+
+def _if_after(notice: Notice | None, time: float) -> str | None:
+    return notice.text if notice and notice.time > time else None

@@ -150,9 +150,13 @@ class Table:
         self._cells[start:start] = array("d", [*header, *cells])
         self.length += 1
 
-    def drop_first(self) -> None:
+    def drop_first(self) -> tuple[float, int]:
+        """Returns the row's time and id."""
+        start = self._first * self._width
+        time, row_id = self._cells[start + TIME], int(self._cells[start + ID])
         self._first += 1
         self._note_a_drop()
+        return time, row_id
 
     def drop(self, row: int) -> None:
         start = (self._first + row) * self._width

@@ -6,11 +6,13 @@ ahead neither move a span nor keep later, rightly dated rows out.
 """
 
 from bisect import bisect_left, bisect_right
+from heapq import heappop, heappush
 
 from cpsmon.config.base import Span
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS, MOST_WINDOW_ROWS
 from cpsmon.engine.data.clocks import SKEW
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.data.grace import Retention
 from cpsmon.engine.data.table import DIGEST, ID, Table
 from cpsmon.errors import Rejected
 
@@ -22,14 +24,18 @@ _MOST_TIES_SEARCHED = 1000  # for a duplicate; a clock that has stopped gives ev
 
 
 class Window:
-    def __init__(self, size: int | Span, evicted: list[int]) -> None:
-        """The ids of rows that leave the window are appended to `evicted`."""
+    def __init__(self, size: int | Span, evicted: list[int], kept: Retention | None = None) -> None:
+        """The ids of rows that leave the window are appended to `evicted`.
+
+        Where `kept` asks for more than `size`, that happens later, and they are `spared` meanwhile.
+        """
         self.table = Table()
+        self.spared: list[tuple[float, int]] = []  # a heap of times and ids
         self._evicted = evicted
         self._newest = self._now = _NEVER
         self._end = _NEVER  # of the span: the newest time that is believed
         self._span, self._overflowed = 0.0, False
-        self.resize(size)
+        self.resize(size, kept)
 
     def __len__(self) -> int:
         return self.table.length
@@ -44,8 +50,10 @@ class Window:
                 return min(WARM_ROWS, max(len(self), FEWEST_WINDOW_ROWS))
         return min(WARM_ROWS, self._most_rows)
 
-    def resize(self, size: int | Span) -> None:
+    def resize(self, size: int | Span, kept: Retention | None = None) -> None:
         span = size.seconds if isinstance(size, Span) else 0.0
+        own = (0, span) if span else (size, 0)
+        self._kept = kept if kept and (kept.window_rows, kept.window_seconds) != own else None
         self._span, self._overflowed = span, self._overflowed and span <= self._span
         self._most_rows = MOST_WINDOW_ROWS if isinstance(size, Span) else size
         if self._span:
@@ -54,6 +62,7 @@ class Window:
             self._end = _NEVER
         while len(self) > self._most_rows:
             self._evict_oldest()
+        self._release_the_spared()
 
     def add(
         self, time: float, row_id: int, digest: int, values: Values, now: float, stamped: bool
@@ -88,8 +97,27 @@ class Window:
     def clear(self) -> None:
         while self:
             self._evict_oldest()
+        self._evicted += (row_id for _, row_id in self.spared)
+        self.spared.clear()
         self._newest = self._end = _NEVER
         self._overflowed = False
+
+    def let_go(self, time: float, row_id: int) -> None:
+        """Give up a stored row that is too old for the window."""
+        if self._kept is None:
+            self._evicted.append(row_id)
+        else:
+            heappush(self.spared, (time, row_id))
+            self._release_the_spared()
+
+    def _release_the_spared(self) -> None:
+        kept, spared = self._kept or Retention(), self.spared
+        while spared:
+            rows, age = len(self) + len(spared), min(self._newest, self._now) - spared[0][0]
+            within_the_span = kept.window_seconds > max(age, 0) and rows <= MOST_WINDOW_ROWS
+            if rows <= kept.window_rows or within_the_span:
+                return
+            self._evicted.append(heappop(spared)[1])
 
     def _make_place(self, time: float, digest: int, stamped: bool) -> int:
         """Where a row belongs that is not the newest. Raises Rejected if it belongs nowhere."""
@@ -134,5 +162,4 @@ class Window:
         self.table.drop(row)
 
     def _evict_oldest(self) -> None:
-        self._evicted.append(int(self.table.header(0, ID)))
-        self.table.drop_first()
+        self.let_go(*self.table.drop_first())

@@ -24,6 +24,7 @@ class Silence:
         found = []
         if (pause := attendance.no_data_for) is not None:
             summary = f"no row has arrived for {wording.duration(pause)}"
+            summary += f": {attendance.no_data_cause}" if attendance.no_data_cause else ""
             found.append(
                 Evidence(
                     kind="no_data",
@@ -35,7 +36,9 @@ class Silence:
             )
         for name, presence in present.items():
             if (pause := presence.silent_for) is not None and presence.belongs:
-                summary = f"subsystem {name} has sent nothing for {wording.duration(pause)}"
+                sent = "no usable row" if presence.refusal else "nothing"
+                summary = f"subsystem {name} has sent {sent} for {wording.duration(pause)}"
+                summary += f": {presence.refusal}" if presence.refusal else ""
                 found.append(
                     Evidence(kind="silent", subsystem=name, began=now - pause, summary=summary)
                 )

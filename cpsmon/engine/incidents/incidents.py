@@ -138,7 +138,7 @@ class Incidents:
 
 
 def _key(evidence: Evidence) -> tuple[str, str | None, str | None, bool]:
-    return evidence.kind, evidence.subsystem, evidence.signal, evidence.standing
+    return evidence.kind, evidence.subsystem, evidence.signal or evidence.cause, evidence.standing
 
 
 def _same_fault(case: Case, new: Evidence) -> bool:
@@ -146,7 +146,7 @@ def _same_fault(case: Case, new: Evidence) -> bool:
     if new.kind == "no_data":  # rows that stop are news, even if a signal had stopped before
         return bool(new.signal) == bool(case.lead.signal)
     if new.kind != "drift":
-        return True
+        return new.cause == case.lead.cause
     if new.standing and case.lead.standing:
         return True
     return any(signal == new.signal or signal in new.moves_with for signal in case.signals)

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 
 from cpsmon.engine.data.columns import Values
+from cpsmon.engine.data.rows import compact_json
 from cpsmon.engine.predictions.predictor import Prediction, Predictor, Tally
 from cpsmon.engine.report import iso_time
 
@@ -56,8 +57,7 @@ class PredictionQueue:
             self._rejected["overloaded"] += 1
         elif self._held or self.model_is_coming:
             number = self._held[-1][0] + 1 if self._held else 0
-            # A copy, since orjson's own bytes keep a buffer several times their length.
-            row = bytes(memoryview(orjson.dumps((subsystem, time, values, repeat))))
+            row = compact_json((subsystem, time, values, repeat))
             self._hold(number, row)
             self._changes[str(number)] = row
         elif self.predictor is not None:

@@ -48,7 +48,7 @@ class History:
     def add(self, update: Row, now: float, depth: int, width: int) -> bool:
         """Keep `depth` readings each of `width` fields. False if the stalest had to make way."""
         time = now if update.time is None else update.time
-        for name, value in update.values.items():
+        for name, value in self._with_members(update.values).items():
             if value is None and update.time is None:  # such as a death: all before it is void
                 self.readings.pop(name, None)
             elif len(name) <= _LONGEST_TEXT:
@@ -64,6 +64,22 @@ class History:
         ]:  # a tenth, to spare a sort for each new field
             del self.readings[name]
         return False
+
+    def _with_members(self, values: dict[str, Any]) -> dict[str, Any]:
+        """An array or object that is missing as a whole lacks each member that it had."""
+        wholes = {name for name, value in values.items() if value is None} - self.readings.keys()
+        if not wholes:
+            return values
+        members = {
+            name: name[:end]
+            for name in self.readings
+            for end, character in enumerate(name)
+            if character == "." and name[:end] in wholes
+        }
+        replaced = set(members.values())
+        return {n: value for n, value in values.items() if n not in replaced} | dict.fromkeys(
+            members
+        )
 
     def at(self, moment: float, ages: Ages) -> dict[str, Any]:
         values = {}

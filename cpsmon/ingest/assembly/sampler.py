@@ -52,14 +52,17 @@ class Sampler:
         ages: Ages,
         limits: Limits,
         state: State,
+        live: bool = True,
     ) -> None:
+        """Updates that are not `live` tell of the past, so only they move their sender's clock."""
+        self._live, self._kind = live, "held" if live else "backlog"
         self._sample, self._target, self._ages = sample, target, ages
         self._limits, self._state = limits, state
         self._interval = None if isinstance(sample, str) else sample
         self._quiet_after = max(
             DEFAULT_MAX_AGE if ages.default == inf else ages.default, self._interval or 0
         )
-        saved = state.claim("held", _Held)
+        saved = state.claim(self._kind, _Held)
         self._held = dict(sorted(saved.items(), key=lambda item: item[1].heard))
         self._restored = list(self._held.values())
 
@@ -78,7 +81,7 @@ class Sampler:
             held.heard = now
         elif not retained:  # a retained reading does not show that its sender is alive
             yield from self._follow_clock(name, held, self._interval, time, now)
-        self._state.put("held", name, held)
+        self._state.put(self._kind, name, held)
         if not held.history.add(update, now, _DEPTH, self._limits.features + 1):
             yield Rejected("too_many_features", f"limits.features is {self._limits.features}")
 
@@ -87,7 +90,7 @@ class Sampler:
         for name, held in self._held.items():
             if held.scan and held.scan.trigger and abs(now - held.scan.trigger[1]) > SETTLE:
                 yield from self._end_scan(name, held)
-            if self._interval and held.latest is not None:
+            if self._interval and held.latest is not None and self._live:
                 clock = held.latest + now - held.heard
                 yield from self._intervals_before(name, held, self._interval, clock - SETTLE)
 
@@ -105,7 +108,7 @@ class Sampler:
             if now - held.heard < _REPLACEABLE_AFTER:
                 return False
             del self._held[name]
-            self._state.put("held", name, None)
+            self._state.put(self._kind, name, None)
         return True
 
     def _follow_scan(
@@ -135,7 +138,7 @@ class Sampler:
 
     def _end_scan(self, name: str, held: _Held) -> Iterator[Sample]:
         scan, held.scan = held.scan, None
-        self._state.put("held", name, held)
+        self._state.put(self._kind, name, held)
         if scan and scan.trigger and (values := held.history.at(scan.latest, self._ages)):
             moment, _ = scan.trigger
             yield Sample(Row(name, moment if scan.timed else None, values), moment)
@@ -155,7 +158,7 @@ class Sampler:
     ) -> Iterator[Sample]:
         while held.latest is not None and held.due < min(clock, held.latest + self._quiet_after):
             due, held.due = held.due, (round(held.due / interval) + 1) * interval
-            self._state.put("held", name, held)
+            self._state.put(self._kind, name, held)
             if values := held.history.at(due, self._ages):
                 yield Sample(Row(name, due, values), due)
             else:  # and none will have any before the next update

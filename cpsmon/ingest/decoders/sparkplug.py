@@ -1,20 +1,19 @@
 """Sparkplug B: births give names and types to the aliases in later data, and deaths end them.
 
 No value is guessed: one whose name or sign would need a birth that was not seen is left out.
-Births survive a restart, since a node sends them only when it connects.
+Births survive a restart, since a node sends them only when it connects. But a node may have been
+reborn with other aliases while cpsmon was not listening. So its aliases and values are dropped when
+the connection is lost, and after a restart unless its sequence goes on where it stopped.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from google.protobuf.message import DecodeError
-
 from cpsmon.config.limits import Limits
 from cpsmon.errors import Rejected
 from cpsmon.ingest.decoders.sparkplug_schema import Payload
-from cpsmon.ingest.json_text import check_size
+from cpsmon.ingest.decoders.sparkplug_values import needs_its_type, read_payload, value_of
 from cpsmon.ingest.names import LONGEST_NAME
 from cpsmon.ingest.state import State
 
@@ -22,9 +21,7 @@ REBIRTH_PAUSE = 60.0  # seconds between two requests to one node
 MOST_METRICS = 1_000_000  # in all births together
 
 _KINDS = {"NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"}
-_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by data type
 _BOOLEAN = 11
-_GOOD_QUALITY = 192
 _HOUSEKEEPING = ("bdSeq", "Node Control/", "Device Control/", "Properties/")
 
 
@@ -33,6 +30,7 @@ class Tags(NamedTuple):
 
     topic: str
     records: list[dict[str, Any]]
+    historical: bool = False  # the node stored them while it was cut off, and sends them now
 
 
 @dataclass
@@ -57,7 +55,16 @@ class Sparkplug:
         self._sessions = state.claim("node", _Session)  # by group/node
         self._births = state.claim("birth", _Birth)  # by group/node or group/node/device
         self._metrics = sum(len(birth.types) + 1 for birth in self._births.values())
+        self._unconfirmed = set(self._sessions)  # nodes that have not sent since the restart
         self.commands: list[tuple[str, bytes]] = []
+
+    def lose_touch(self, now: float) -> Iterator[Tags]:
+        """The connection to the broker has ended, so any birth or death may be missed."""
+        for node, session in self._sessions.items():
+            session.seq = session.asked = None
+            self._state.put("node", node, session)
+            self._request_rebirth(node, session, now)
+        yield from self._doubt(list(self._births))
 
     def decode(
         self, topic: str, payload: bytes, now: float, retained: bool
@@ -67,11 +74,7 @@ class Sparkplug:
             return  # commands, and the state of host applications
         if len(topic) > 4 * LONGEST_NAME:
             raise Rejected("no_subsystem", "the names in the topic are too long")
-        check_size(payload, self._limits)
-        try:
-            message = Payload.FromString(payload)
-        except DecodeError:
-            raise Rejected("malformed", "not a Sparkplug B payload") from None
+        message = read_payload(payload, self._limits)
         kind, node = levels[2], f"{levels[1]}/{levels[3]}"
         sender = "/".join([node, *levels[4:]])
         session = self._session(node)
@@ -84,14 +87,20 @@ class Sparkplug:
         if kind.endswith("BIRTH"):
             self._learn(sender, message)
         birth = self._births.get(sender, _Birth())
-        records, unknown = _records(message, birth, is_birth=kind.endswith("BIRTH"))
+        metrics, unknown = list(_named(message.metrics, birth)), 0
+        for historical in (True, False):
+            chosen = [(name, each) for name, each in metrics if each.is_historical == historical]
+            found = list(
+                _records(chosen, message.timestamp, birth, kind.endswith("BIRTH"), self._limits)
+            )
+            unknown += found.count(None)
+            if records := [record for record in found if record]:
+                yield Tags(topic, records, historical)
         if unknown:
             self._request_rebirth(node, session, now)
             yield Rejected(
                 "no_birth", f"{sender} sent {unknown} values that only its birth explains"
             )
-        if records:
-            yield Tags(topic, records)
 
     def _session(self, node: str) -> _Session:
         """The node's session, now the most recent. The least recent makes way for a new one."""
@@ -116,6 +125,10 @@ class Sparkplug:
                 return  # the last will of an earlier connection
             session.seq, session.bd_seq = None, bd_seq
             yield from self._bury(self._senders_of(node))
+        if node in self._unconfirmed:
+            self._unconfirmed.remove(node)
+            if session.seq is None or (message.seq - session.seq) % 256 != 1:
+                yield from self._doubt(self._senders_of(node))
         if kind != "NDEATH" and message.HasField("seq"):
             last, session.seq = session.seq, message.seq
             if last is not None and (message.seq - last) % 256 > 1:
@@ -127,14 +140,26 @@ class Sparkplug:
 
     def _bury(self, senders: list[str]) -> list[Tags]:
         """Forget the senders' births, and give each of their values as missing."""
-        deaths = []
+        deaths = self._doubt(senders)
         for sender in senders:
             if birth := self._births.pop(sender, None):
                 self._metrics -= len(birth.types) + 1
                 self._state.put("birth", sender, None)
-                records = [{"name": name, "value": None} for name in birth.types if _is_data(name)]
-                deaths += [Tags(_topic(sender, "DEATH"), records)] if records else []
         return deaths
+
+    def _doubt(self, senders: list[str]) -> list[Tags]:
+        """Forget the senders' aliases, and give each of their values as missing.
+
+        A name means the same in every birth, so metrics that are sent by name can still be read.
+        """
+        stale = []
+        for sender in senders:
+            if birth := self._births.get(sender):
+                birth.names.clear()
+                self._state.put("birth", sender, birth)
+                records = [{"name": name, "value": None} for name in birth.types if _is_data(name)]
+                stale += [Tags(_topic(sender, "DEATH"), records)] if records else []
+        return stale
 
     def _learn(self, sender: str, message: Any) -> None:
         self._bury([sender])
@@ -184,38 +209,20 @@ def _named(metrics: Any, birth: _Birth, folder: str = "") -> Iterator[tuple[str 
                 yield from _named(metric.template_value.metrics, birth, f"{name}/")
 
 
-def _records(message: Any, birth: _Birth, is_birth: bool) -> tuple[list[dict[str, Any]], int]:
-    """The message's values, and the number of those that cannot be read without a birth."""
-    records, unknown = [], 0
-    for name, metric in _named(message.metrics, birth):
+def _records(
+    metrics: list[tuple[str | None, Any]], sent: int, birth: _Birth, is_birth: bool, limits: Limits
+) -> Iterator[dict[str, Any] | None]:
+    """A record for each value, or None if the value cannot be read without a birth."""
+    for name, metric in metrics:
         datatype = metric.datatype or birth.types.get(name or "", 0)
-        whole = metric.HasField("int_value") or metric.HasField("long_value")
         if name is not None and (not _is_data(name) or metric.HasField("template_value")):
             continue
-        if name is None or (whole and not datatype):
-            unknown += 1
+        if name is None or (needs_its_type(metric) and not datatype):
+            yield None
             continue
         # A birth states values as they are now, though each may carry the time of its last change.
-        times = (message.timestamp, metric.timestamp)
-        time = next(filter(None, times if is_birth else times[::-1]), None)
-        records.append({"name": name, "value": _value(metric, datatype), "timestamp": time})
-    return records, unknown
-
-
-def _value(metric: Any, datatype: int) -> Any:
-    properties = zip(metric.properties.keys, metric.properties.values, strict=False)
-    if metric.is_null or any(
-        key == b"Quality" and quality.int_value != _GOOD_QUALITY for key, quality in properties
-    ):
-        return None
-    if metric.HasField("int_value") or metric.HasField("long_value"):
-        number = metric.int_value or metric.long_value
-        if bits := _SIGNED_BITS.get(datatype):  # two's complement, in an unsigned field
-            return (number + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
-        return number
-    if metric.HasField("float_value") or metric.HasField("double_value"):
-        number = metric.float_value or metric.double_value
-        return number if math.isfinite(number) else None
-    if metric.HasField("boolean_value"):
-        return metric.boolean_value
-    return metric.string_value.decode(errors="replace") or None
+        times = (sent, metric.timestamp)
+        time = next(
+            filter(None, times if is_birth and not metric.is_historical else times[::-1]), None
+        )
+        yield {"name": name, "value": value_of(metric, datatype, limits), "timestamp": time}

@@ -9,12 +9,19 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _MESSAGES = {
-    "Payload": {"timestamp": (1, "uint64"), "metrics": (2, "Metric*"), "seq": (3, "uint64")},
+    "Payload": {
+        "timestamp": (1, "uint64"),
+        "metrics": (2, "Metric*"),
+        "seq": (3, "uint64"),
+        "uuid": (4, "bytes"),
+        "body": (5, "bytes"),
+    },
     "Metric": {
         "name": (1, "bytes"),
         "alias": (2, "uint64"),
         "timestamp": (3, "uint64"),
         "datatype": (4, "uint32"),
+        "is_historical": (5, "bool"),
         "is_null": (7, "bool"),
         "properties": (9, "PropertySet"),
         "int_value": (10, "uint32"),
@@ -23,7 +30,19 @@ _MESSAGES = {
         "double_value": (13, "double"),
         "boolean_value": (14, "bool"),
         "string_value": (15, "bytes"),
+        "bytes_value": (16, "bytes"),
+        "dataset_value": (17, "DataSet"),
         "template_value": (18, "Template"),
+    },
+    "DataSet": {"columns": (2, "bytes*"), "types": (3, "uint32*"), "rows": (4, "Row*")},
+    "Row": {"elements": (1, "DataSetValue*")},
+    "DataSetValue": {
+        "int_value": (1, "uint32"),
+        "long_value": (2, "uint64"),
+        "float_value": (3, "float"),
+        "double_value": (4, "double"),
+        "boolean_value": (5, "bool"),
+        "string_value": (6, "bytes"),
     },
     "Template": {"metrics": (2, "Metric*"), "is_definition": (5, "bool")},
     "PropertySet": {"keys": (1, "bytes*"), "values": (2, "PropertyValue*")},

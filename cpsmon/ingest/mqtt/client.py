@@ -18,7 +18,10 @@ from cpsmon.errors import ServiceError
 KEEPALIVE = 30
 CONNECT_TIMEOUT = 10.0
 
-_SESSION_EXPIRY = 7 * 86400
+SESSION_EXPIRY = 7 * 86400
+
+# OpenSSL's codes for what only its strict mode objects to, such as a CA without a key usage.
+_STRICT_CHECKS = (79, *range(85, 94))
 _RECEIVE_MAXIMUM = 2000  # unacknowledged messages; Mosquitto sends 20 to a client that cannot ask
 
 
@@ -44,7 +47,7 @@ def make_client(config: MqttConfig, session_id: str | None = None) -> Client:
         client.ws_set_options(config.websocket_path)
     if version_5:
         wishes = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        wishes.SessionExpiryInterval = _SESSION_EXPIRY if lasting else 0
+        wishes.SessionExpiryInterval = SESSION_EXPIRY if lasting else 0
         wishes.ReceiveMaximum = _RECEIVE_MAXIMUM
         client.connect_async(*config.address, KEEPALIVE, clean_start=not lasting, properties=wishes)
     else:
@@ -54,6 +57,24 @@ def make_client(config: MqttConfig, session_id: str | None = None) -> Client:
 
 def broker_name(config: MqttConfig) -> str:
     return "{}:{}".format(*config.address)
+
+
+def unreachable(config: MqttConfig, error: OSError) -> str:
+    told = f"cannot reach the broker at {broker_name(config)}: {error}"
+    if getattr(error, "verify_code", None) in _STRICT_CHECKS:
+        told += (
+            "; since 3.13, Python wants a CA certificate with the extensions keyUsage=keyCertSign "
+            "and basicConstraints=critical,CA:TRUE. Issue the CA's certificate again with both, "
+            "from the same key, and put that in ca_file"
+        )
+    return told
+
+
+def refused(config: MqttConfig, reason: ReasonCode) -> str:
+    told = f"the broker at {broker_name(config)} refused the connection: {reason}"
+    if reason == "Client identifier not valid" and config.protocol != "5":
+        told += f"; Mosquitto also says this if its max_keepalive is below {KEEPALIVE}"
+    return told
 
 
 def hung_up(config: MqttConfig) -> str:
@@ -78,7 +99,7 @@ def connected(config: MqttConfig) -> Iterator[Client]:
     try:
         client.reconnect()
     except OSError as error:
-        raise ServiceError(f"cannot reach the broker at {broker_name(config)}: {error}") from None
+        raise ServiceError(unreachable(config, error)) from None
     client.loop_start()
     try:
         if not ended.wait(CONNECT_TIMEOUT):
@@ -86,7 +107,7 @@ def connected(config: MqttConfig) -> Iterator[Client]:
         if not answers:
             raise ServiceError(hung_up(config))
         if answers[0].is_failure:
-            raise ServiceError(f"the broker at {broker_name(config)} refused: {answers[0]}")
+            raise ServiceError(refused(config, answers[0]))
         yield client
     finally:
         client.disconnect()

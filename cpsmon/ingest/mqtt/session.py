@@ -9,16 +9,18 @@ import logging
 import select
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable
+from math import inf
+from typing import Any, Protocol
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
-from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from cpsmon.config.mqtt import MqttConfig
-from cpsmon.ingest.mqtt.client import broker_name, hung_up, invite_more, make_client, one_write
+from cpsmon.engine.wording import duration
+from cpsmon.ingest.mqtt import client as clients
+from cpsmon.ingest.mqtt.abilities import ALL, Negotiation
+from cpsmon.ingest.mqtt.outbox import MOST_IN_FLIGHT, Outbox, Outgoing
 from cpsmon.ingest.mqtt.subscriptions import Subscriptions
 
 log = logging.getLogger(__name__)
@@ -28,21 +30,20 @@ _LONGEST_GROUP = 0.01  # seconds for which a commit waits for more messages
 _LARGEST_BATCH = 500  # messages; bounds how long a prediction waits under load
 _LARGEST_BATCH_BYTES = 2**20
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 5.0
-_MOST_IN_FLIGHT = 1000  # published, and not yet acknowledged by the broker
-
-
-class Outgoing(NamedTuple):
-    topic: str
-    payload: bytes
-    retain: bool = False
-    on_delivery: Callable[[], None] | None = None
+_ASKED_TOO_MUCH = ("Retain not supported", "QoS not supported")
 
 
 class Handler(Protocol):
     def filters(self) -> tuple[frozenset[str], frozenset[str]]:
         """The topic filters to subscribe to, and earlier ones that the broker may still hold."""
 
-    def subscribed(self) -> None: ...
+    def connected(self, session_present: bool) -> None: ...
+
+    def cut_off(self, problem: str) -> None:
+        """The connection has ended, or could not be made."""
+
+    def subscribed(self, granted: dict[str, int], refused: list[str]) -> None:
+        """`granted` has the QoS of each filter."""
 
     def unsubscribed(self, filters: frozenset[str]) -> None: ...
 
@@ -60,7 +61,7 @@ class Session:
         self.problem: str | None = "not connected to the broker yet"  # None once subscribed
         self.connected = False
         self.last_turn = time.monotonic()
-        self._config, self._broker, self._handler = config, broker_name(config), handler
+        self._config, self._broker, self._handler = config, clients.broker_name(config), handler
         self._status_topic = f"{config.prefix}/status"
         self._inbox: list[MQTTMessage] = []
         self._inbox_bytes = 0
@@ -68,20 +69,17 @@ class Session:
         self._can_commit = False
         self._commit_at: float | None = None  # set while messages wait for a commit
         self._group_size = 1
-        self._outbox: deque[Outgoing] = deque()
-        self._in_flight: dict[int, Callable[[], None] | None] = {}
-        self._most_in_flight = _MOST_IN_FLIGHT
+        self._negotiation = Negotiation()
         self._retry_at, self._retry_after = 0.0, _FIRST_RETRY
         self._answered = False  # whether the broker has, on this connection
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
 
-        self._client = client = make_client(config, session_id)
-        self._subscriptions = Subscriptions(client)
-        client.will_set(self._status_topic, "offline", qos=1, retain=True)
+        self._client = client = clients.make_client(config, session_id)
+        self._subscriptions, self._outbox = Subscriptions(client), Outbox(client)
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_unsubscribe
-        client.on_message, client.on_publish = self._on_message, self._on_publish
+        client.on_message = self._on_message
 
     def start(self) -> None:
         self._thread.start()
@@ -105,16 +103,13 @@ class Session:
 
     def _turn(self) -> None:
         self._exchange()
-        messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
-        self._handler.take(messages)
+        self._hand_over_the_inbox()
         if self.connected:
             self._subscriptions.keep(*self._handler.filters())
             # Before the commit: a crash may then repeat a prediction, but does not lose it.
-            if not self._outbox:
-                self._outbox += self._handler.outgoing()
-            self._send()
-        if messages and self._commit_at is None:
-            self._commit_at = time.monotonic() + _LONGEST_GROUP
+            if not self._outbox.queue:
+                self._outbox.queue += self._handler.outgoing()
+            self._outbox.send(self._negotiation.asked)
         waiting = len(self._unacknowledged)
         if self._commit_at is None:
             self._commit()
@@ -124,13 +119,19 @@ class Session:
             self._group_size = max(1, min(waiting, _LARGEST_BATCH))
             self._commit()
         else:
-            invite_more(self._client)
+            clients.invite_more(self._client)
+
+    def _hand_over_the_inbox(self) -> None:
+        messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
+        self._handler.take(messages)
+        if messages and self._commit_at is None:
+            self._commit_at = time.monotonic() + _LONGEST_GROUP
 
     def _commit(self) -> None:
         self._commit_at, self._can_commit = None, self._handler.commit()
         if self._can_commit and self._unacknowledged:
             acknowledge, self._unacknowledged = self._unacknowledged, []
-            with one_write(self._client):
+            with clients.one_write(self._client):
                 for packet_id in acknowledge:
                     self._client.ack(packet_id, 1)  # paho drops these if the connection breaks
 
@@ -142,10 +143,12 @@ class Session:
             self._retry_after = _FIRST_RETRY
         self._retry_at, self._answered = now + self._retry_after, False
         self._retry_after = min(2 * self._retry_after, _LONGEST_RETRY)
+        retain, qos = self._negotiation.asked
+        self._client.will_set(self._status_topic, "offline", qos, retain)
         try:
             self._client.reconnect()
         except OSError as error:
-            self._report(f"cannot reach the broker at {self._broker}: {error}")
+            self._cut_off(clients.unreachable(self._config, error))
 
     def _exchange(self) -> None:
         """Wait for the socket, then read all that is there, up to one batch."""
@@ -172,22 +175,10 @@ class Session:
             client.loop_write()
         client.loop_misc()
 
-    def _send(self) -> None:
-        if not self._outbox:
-            return
-        with one_write(self._client):
-            while self._outbox and self.connected and len(self._in_flight) < self._most_in_flight:
-                topic, payload, retain, on_delivery = outgoing = self._outbox.popleft()
-                sent = self._client.publish(topic, payload, qos=1, retain=retain)
-                if sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:  # its packet id is still in use
-                    self._outbox.appendleft(outgoing)
-                else:  # paho keeps it across a reconnect
-                    self._in_flight[sent.mid] = on_delivery
-
     def _say_goodbye(self) -> None:
         deadline = time.monotonic() + 1
-        self._outbox.append(Outgoing(self._status_topic, b"offline", retain=True))
-        while self.connected and (self._outbox or self._in_flight):
+        self._outbox.queue.append(Outgoing(self._status_topic, b"offline", retain=True))
+        while self.connected and not self._outbox.is_empty:
             if time.monotonic() > deadline:
                 return  # with no DISCONNECT, so that the broker publishes the last will
             self._turn()
@@ -199,17 +190,32 @@ class Session:
             log.warning("%s", problem)
         self.problem = problem
 
+    def _cut_off(self, problem: str) -> None:
+        self._report(problem)
+        self._handler.cut_off(problem)
+
     def _on_connect(
-        self, client: Client, _data: Any, _flags: ConnectFlags, reason: ReasonCode, more: Any
+        self, client: Client, _data: Any, flags: ConnectFlags, reason: ReasonCode, more: Any
     ) -> None:
         self._answered = True
         if reason.is_failure:
-            self._report(f"the broker at {self._broker} refused the connection: {reason}")
+            if str(reason) in _ASKED_TOO_MUCH:
+                self._negotiation.refused()
+            self._cut_off(clients.refused(self._config, reason))
             return
+        self._handler.connected(flags.session_present)
+        if not self._negotiation.accepted():
+            self._retry_after = _FIRST_RETRY
+            client.disconnect()
+            return
+        if self._negotiation.asked != ALL:
+            log.warning("%s", self._negotiation.asked)
+        if (expiry := getattr(more, "SessionExpiryInterval", inf)) < clients.SESSION_EXPIRY:
+            log.warning("the broker keeps messages for an absent cpsmon only %s", duration(expiry))
         self.connected, self._subscriptions = True, Subscriptions(client)
-        self._most_in_flight = min(_MOST_IN_FLIGHT, getattr(more, "ReceiveMaximum", 2**16))
+        self._outbox.most_in_flight = min(MOST_IN_FLIGHT, getattr(more, "ReceiveMaximum", 2**16))
         self.problem = "waiting for the broker to grant the subscriptions"
-        self._outbox.appendleft(Outgoing(self._status_topic, b"online", retain=True))
+        self._outbox.queue.appendleft(Outgoing(self._status_topic, b"online", retain=True))
 
     def _on_disconnect(
         self, _client: Client, _data: Any, _flags: Any, reason: ReasonCode, _more: Any
@@ -217,26 +223,29 @@ class Session:
         # On the next connection these ids would acknowledge other messages.
         self._unacknowledged.clear()
         if not self._answered:
-            self._report(hung_up(self._config))
+            self._answered = True  # paho may report one loss twice
+            self._negotiation.refused()
+            self._cut_off(clients.hung_up(self._config))
         elif self.connected and not self._stopping.is_set():
+            self._hand_over_the_inbox()  # these messages came before the loss
             cause = "" if reason == "Unspecified error" else f": {reason}"
-            self._report(f"lost the broker at {self._broker}{cause}")
+            self._cut_off(f"lost the broker at {self._broker}{cause}")
         self.connected = False
 
     def _on_subscribe(
         self, _client: Client, _data: Any, packet_id: int, reasons: list[ReasonCode], _more: Any
     ) -> None:
         subscriptions = self._subscriptions
-        granted_before = subscriptions.granted
         if not subscriptions.answered(packet_id, reasons):
             return
-        if granted := sorted(subscriptions.granted - granted_before):
-            self._handler.subscribed()
-            log.info("subscribed to %s at %s", ", ".join(granted), self._broker)
+        self._handler.subscribed(subscriptions.granted, subscriptions.refused)
         if refused := subscriptions.refused:
             self._report(f"the broker refused the subscription to {', '.join(refused)}")
         else:
             self.problem = None
+            log.info(
+                "subscribed to %s at %s", ", ".join(sorted(subscriptions.granted)), self._broker
+            )
 
     def _on_unsubscribe(
         self, _client: Client, _data: Any, packet_id: int, _reasons: Any, _more: Any
@@ -248,9 +257,3 @@ class Session:
         self._inbox_bytes += len(message.payload)
         if message.qos:
             self._unacknowledged.append(message.mid)
-
-    def _on_publish(
-        self, _client: Client, _data: Any, packet_id: int, _reason: Any, _more: Any
-    ) -> None:
-        if on_delivery := self._in_flight.pop(packet_id, None):
-            on_delivery()

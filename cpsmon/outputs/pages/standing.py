@@ -23,7 +23,15 @@ WORST_FIRST: tuple[State, ...] = (
     "excluded",
 )
 
-_KINDS: tuple[AlertKind, ...] = ("no_data", "split", "stopped", "drift", "sensor", "silent")
+_KINDS: tuple[AlertKind, ...] = (
+    "no_data",
+    "split",
+    "stopped",
+    "drift",
+    "sensor",
+    "silent",
+    "impaired",
+)
 _MOST_NAMES = 3
 _NO_ROWS = "No rows are arriving"
 _SAID: dict[str, tuple[str, str]] = {  # of one subsystem, and of several
@@ -96,6 +104,8 @@ def _about_alerts(alerts: Sequence[Alert], parts: dict[str, SubsystemReport]) ->
     if kind == "no_data":
         lost = all(alert.signal for alert in alerts)
         return f"The signal {alerts[0].signal} has stopped arriving" if lost else _NO_ROWS
+    if kind == "impaired":
+        return "cpsmon cannot watch this fleet in full"
     if kind == "split":
         return "The fleet has split into two camps"
     still = {n for n in names & parts.keys() if any(i.kind == kind for i in parts[n].incidents)}

@@ -21,6 +21,7 @@ STATE_OF_A_KIND: dict[AlertKind, State] = {
     "silent": "silent",
     "no_data": "silent",
     "sensor": "unknown",
+    "impaired": "unknown",
 }
 
 

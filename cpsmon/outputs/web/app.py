@@ -47,7 +47,11 @@ def make_app(
     @app.get("/readyz")
     def readyz() -> Response:
         now = health()
-        return _verdict(now.store, now.broker)
+        verdict = _verdict(now.store, now.broker)
+        # The daemon is ready, and a restart would mend none of these, so the status stays 200.
+        for problem in watched.impairments() if verdict.status_code == 200 else ():
+            verdict.data += f"warning: {problem}\n".encode(errors="replace")
+        return verdict
 
     @app.get("/api/v1/fleets")
     def fleets() -> Response:

@@ -92,6 +92,6 @@ def _choose(
 
 def _gravity(fleet: FleetPage) -> tuple[object, ...]:
     incidents = fleet.record.open
-    blind = any(incident.kind == "no_data" for incident in incidents)
+    blind = any(incident.kind in ("no_data", "impaired") for incident in incidents)
     critical = sum(incident.severity == "critical" for incident in incidents)
     return _TONES.index(fleet.headline.tone), not blind, -critical, -len(incidents)

@@ -1,0 +1,38 @@
+"""The rows of fleets that have left the configuration, which may be a slip in a name."""
+
+import logging
+from collections.abc import Collection
+
+import orjson
+
+from cpsmon.engine import wording
+from cpsmon.engine.report import iso_time
+from cpsmon.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_SCOPE = "removed"
+_KEPT_FOR = 30 * 86400.0
+
+
+def keep_or_evict(
+    store: Store, known: Collection[str], configured: Collection[str], now: float
+) -> None:
+    """Their rows are kept for 30 days from when the fleet was first missed, however old they are."""
+    missed = {name: orjson.loads(since) for name, since in store.state(_SCOPE).items()}
+    for name in sorted({*known, *missed}):
+        if name in configured:
+            if name in missed:
+                store.put(_SCOPE, name, None)
+        elif now < (until := missed.get(name, now) + _KEPT_FOR):
+            store.put(_SCOPE, name, orjson.dumps(missed.get(name, now)))
+            log.warning(
+                "the store has rows of the fleet %s, which the configuration no longer names; "
+                "they are kept until %s",
+                name,
+                wording.moment(iso_time(int(until))),
+            )
+        else:
+            store.evict_fleet(name)
+            store.put(_SCOPE, name, None)
+            log.warning("deleted the rows of the fleet %s, which has been gone for 30 days", name)

@@ -1,0 +1,115 @@
+"""The directory that holds the store: its lock, and the state of its files before SQLite sees them.
+
+SQLite takes a file that was cut to nothing for a new database, and replays any write-ahead log that
+it finds. So the checks that protect the data from both happen here, before a connection is opened.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+from cpsmon.errors import InputError, ServiceError
+
+FILE_NAME = "cpsmon.db"
+
+_SMALLEST_DATABASE = 512  # bytes, which is SQLite's smallest page
+_JOURNAL_MODE_BYTE, _WITHOUT_A_LOG = 18, b"\x01"  # in the header of the file
+
+
+class InUse(ServiceError):
+    pass
+
+
+def store_files(directory: Path) -> list[Path]:
+    """The database, its write-ahead log and the log's index. They only make sense together."""
+    return [directory / f"{FILE_NAME}{suffix}" for suffix in ("", "-wal", "-shm")]
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Keep other daemons out until the block or this process ends."""
+    from filelock import FileLock, Timeout  # slow to load, and commands that only read need none
+
+    lock = FileLock(directory / "lock", thread_local=False)
+    try:
+        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InUse(
+            f"another cpsmon daemon, or a backfill, is already using {directory}; "
+            "give each daemon its own state_dir"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot use {directory} as state_dir: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_is_whole(path: Path) -> None:
+    """Refuse a file that was cut short, and a backup that was copied beside another store's log."""
+    log = Path(f"{path}-wal")
+    try:
+        if (size := path.stat().st_size) < _SMALLEST_DATABASE:
+            raise damaged(path, f"it has been cut to {size} bytes")
+        if log.exists() and log.stat().st_size and not uses_a_log(path):
+            raise ServiceError(
+                f"{path} is a backup, but {log.name} belongs to the store that it replaced; "
+                f"run `cpsmon restore {path}`, which moves that log aside"
+            )
+    except OSError as error:
+        raise unusable(path, str(error.strerror)) from None
+
+
+def uses_a_log(path: Path) -> bool:
+    """A daemon's store uses a write-ahead log, and a backup from `cpsmon backup` does not."""
+    with path.open("rb") as file:
+        return file.read(_JOURNAL_MODE_BYTE + 1)[_JOURNAL_MODE_BYTE:] != _WITHOUT_A_LOG
+
+
+def set_aside(directory: Path) -> Path | None:
+    """Move whatever there is of the store into a new folder, and return that."""
+    if not (files := [path for path in store_files(directory) if path.exists()]):
+        return None
+    folder = Path(mkdtemp(prefix=f"replaced-{time.strftime('%Y%m%d')}-", dir=directory))
+    for path in files:
+        path.rename(folder / path.name)
+    return folder
+
+
+def check_is_writable(directory: Path) -> None:
+    database, *companions = store_files(directory)
+    if not os.access(database, os.W_OK):
+        raise unusable(database, "the file is read-only")
+    for path in companions:
+        if path.exists() and not os.access(path, os.W_OK):
+            # SQLite gave it the mode that the database had then, and never changes that again.
+            with suppress(OSError):
+                path.chmod(database.stat().st_mode)
+            if not os.access(path, os.W_OK):
+                raise unusable(database, f"{path} is read-only")
+
+
+def hand_to_the_owner(directory: Path) -> None:
+    """Files that root makes, as in a backfill, must stay open to the daemon's own user."""
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and (owner := directory.stat()).st_uid:
+        for path in (directory / "lock", *store_files(directory)):
+            with suppress(OSError):
+                os.lchown(path, owner.st_uid, owner.st_gid)
+
+
+def damaged(path: Path, cause: str) -> ServiceError:
+    return ServiceError(
+        f"the store {path} is damaged ({cause}) and was left as it is; put a backup in its place "
+        "with `cpsmon restore`, or move it away to start with empty windows"
+    )
+
+
+def unusable(path: Path, cause: str) -> ServiceError:
+    return ServiceError(
+        f"cannot open the store {path}: {cause}; check the free space and the permissions there"
+    )
