@@ -1,7 +1,8 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= 3.14
 BIN := .venv/bin
 
-.PHONY: demo test test-long lint
+.PHONY: demo test test-long test-versions lint
 
 demo: .venv/demo.installed
 	$(BIN)/cpsmon demo $(ARGS)
@@ -11,6 +12,19 @@ test: .venv/test.installed
 
 test-long: .venv/test.installed
 	$(BIN)/pytest --numprocesses=3 --dist=worksteal -m long $(ARGS)
+
+# The lowest versions that pyproject.toml allows, and then the newest ones on the newest Python.
+# uv fetches that Python unless NEWEST_PYTHON is the path of one.
+test-versions: $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(call test-with,lowest-direct,$(BIN)/python)
+	$(call test-with,highest,$(NEWEST_PYTHON))
+
+define test-with
+	$(BIN)/uv venv --quiet --clear --python $(2) build/$(1)
+	$(BIN)/uv pip install --quiet --python build/$(1) --resolution $(1) --editable '.[test]'
+	build/$(1)/bin/pytest --numprocesses=3 --dist=worksteal -m "not long" $(ARGS)
+endef
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .

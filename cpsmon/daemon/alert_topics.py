@@ -33,10 +33,11 @@ class AlertTopics:
         self._not_before: dict[str, float] = {}
 
     def due(self) -> Iterator[Outgoing]:
-        for self._cursor, alert in self._core.store.alerts_after(self._cursor):
-            if self._cursor > self._delivered.get(f"{_KEY}/{alert.fleet}", 0):
+        for alert_id, alert in self._core.store.alerts_after(self._cursor):
+            self._cursor = alert_id
+            if alert_id > self._delivered.get(f"{_KEY}/{alert.fleet}", 0):
                 waiting = self._waiting.setdefault(alert.fleet, deque(maxlen=MOST_ALERTS))
-                waiting.append((self._cursor, alert))
+                waiting.append((alert_id, alert))
         for fleet, waiting in self._waiting.items():
             if waiting and time.monotonic() >= self._not_before.get(fleet, 0):
                 self._not_before[fleet] = inf  # until the broker answers

@@ -18,7 +18,7 @@ _KEPT_FOR = 30 * 86400.0
 def keep_or_evict(
     store: Store, known: Collection[str], configured: Collection[str], now: float
 ) -> None:
-    """Their rows are kept for 30 days from when the fleet was first missed, however old they are."""
+    """A fleet's rows are kept for 30 days from when it was first missed, whatever their age."""
     missed = {name: orjson.loads(since) for name, since in store.state(_SCOPE).items()}
     for name in sorted({*known, *missed}):
         if name in configured:

@@ -32,11 +32,13 @@ def test_messages_give_the_expected_rows(case):
 def test_a_restart_after_each_message_changes_nothing(case):
     source, saved, results = source_of(case), {}, []
     intake, messages = Intake(source, Limits(), saved), messages_of(case)
-    for message in messages:
+    for number, message in enumerate(messages):
         results += intake.tick(message.time)
         results += intake.feed(*message) if intake.matches(message.topic) else []
         saved = {key: kept for key, kept in (saved | intake.take_changes()).items() if kept}
-        intake = Intake(source, Limits(), saved)
+        # Message 7 skips a sequence number. A restart before it is meant to void the aliases.
+        if case != "sparkplug" or number not in range(3, 7):
+            intake = Intake(source, Limits(), saved)
         results += intake.tick(message.time)
     results += intake.tick(messages[-1].time + 11)
     assert [described(result) for result in results] == expected_of(case)

@@ -1,6 +1,8 @@
 """The `notify` list, what each kind of receiver gets, and `cpsmon notify-test`."""
 
 import logging
+import socket
+import threading
 
 import pytest
 import yaml
@@ -8,7 +10,7 @@ import yaml
 from cpsmon.config.loader import load_config
 from cpsmon.config.notifications import ReceiverConfig
 from cpsmon.engine.report import Explanation
-from cpsmon.outputs.notifications import Undelivered, receivers
+from cpsmon.outputs.notifications import Undelivered, receivers, title_and_body
 from tests.operations.receivers import SECRET, Hook, alert, mailbox
 from tests.support.cli import cpsmon
 from tests.support.daemon import GRID
@@ -68,7 +70,29 @@ def test_a_name_stays_text_in_slack(monkeypatch):
         send(alert(MARKUP), apprise="slack://T000/B000/XXXX")
     (attachment,) = hook.taken[0]["attachments"]
     for text in (attachment["title"], attachment["text"]):
-        assert "&lt;!channel&gt;" in text and "<" not in text and "@everyone" not in text
+        assert "!channel" in text and "<" not in text and "@everyone" not in text
+    assert "&lt;!channel&gt;" in attachment["text"]
+
+
+def test_a_title_holds_no_markup_for_the_services_that_put_it_into_html():
+    title, _ = title_and_body(alert(MARKUP))
+    assert "!channel" in title and not set("<>&") & set(title)
+
+
+def test_a_webhook_that_trickles_its_answer_is_given_up(monkeypatch):
+    def trickle():
+        with server.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+            while not given_up.wait(0.05):
+                connection.sendall(b"x")
+
+    monkeypatch.setattr("cpsmon.outputs.notifications._TIMEOUT", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        given_up = threading.Event()
+        threading.Thread(target=trickle, daemon=True).start()
+        with pytest.raises(Undelivered, match="no answer within"):
+            send(alert(), webhook=f"http://127.0.0.1:{server.getsockname()[1]}/")
+        given_up.set()
 
 
 @pytest.mark.parametrize(("status", "refused"), [(302, False), (400, True), (429, False)])

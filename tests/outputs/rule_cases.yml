@@ -122,6 +122,31 @@ tests:
           - exp_labels: {severity: warning, fleet: unread}
             exp_annotations: {summary: cpsmon rejects 100% of what unread sends.}
 
+  - name: a forgotten subsystem does not hide the rejections behind a false rise in rows
+    interval: 1m
+    input_series:
+      - {series: 'cpsmon_rejected_total{fleet="grid", reason="malformed"}', values: 0+20x20}
+      - {series: 'cpsmon_rows_total{fleet="grid", subsystem="1"}', values: 900000+80x20}
+      - {series: 'cpsmon_rows_total{fleet="grid", subsystem="gone"}', values: 5000x10 stale}
+    alert_rule_test:
+      - alertname: CpsmonHighRejections
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, fleet: grid}
+            exp_annotations: {summary: cpsmon rejects 20% of what grid sends.}
+
+  - name: cpsmon says that it cannot watch a fleet
+    interval: 1m
+    input_series:
+      - {series: 'cpsmon_alert_firing{fleet="grid", kind="impaired"}', values: 0 1}
+    alert_rule_test:
+      - {alertname: CpsmonImpaired, eval_time: 0m}
+      - alertname: CpsmonImpaired
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, fleet: grid, kind: impaired}
+            exp_annotations: {summary: cpsmon cannot watch the fleet grid in full. Its status page says why.}
+
   - name: cycles stall, or never end at all; an hourly fleet is given longer
     interval: 1m
     input_series:

@@ -68,6 +68,9 @@ class Shown:
     def get(self, path, **options):
         return self.app.test_client().get(path, **options)
 
+    def unclaimed(self):
+        return 0, {}
+
     def views(self):
         return {name: self._view(report) for name, report in self._reports.items()}
 

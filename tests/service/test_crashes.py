@@ -164,6 +164,7 @@ def test_sigterm_does_not_wait_for_the_store_to_load(daemon):
     """A store that another program has locked stands for one that takes long to read."""
     daemon.state_dir.mkdir()
     with closing(sqlite3.connect(daemon.state_dir / "cpsmon.db")) as other:
+        other.execute("CREATE TABLE anything (column)")
         other.execute("BEGIN EXCLUSIVE")
         daemon.start(ready=False)
         wait_for((daemon.state_dir / "lock").exists)

@@ -99,7 +99,7 @@ def test_a_worker_that_hangs_or_dies_costs_one_cycle_of_one_fleet(daemon, broker
     assert "Traceback" not in daemon.log
 
 
-def test_reloads_keep_the_windows_and_a_gone_subsystem_is_forgotten(daemon, broker):
+def test_reloads_keep_the_windows(daemon, broker):
     def report_where(condition):
         return wait_for(lambda: condition(report := daemon.report()) and report)
 
@@ -129,24 +129,27 @@ def test_reloads_keep_the_windows_and_a_gone_subsystem_is_forgotten(daemon, brok
     report = report_where(lambda report: report["target"]["name"] == "g2")
     assert report["target"]["type"] == "number"
     assert daemon.total("cpsmon_window_rows") == 800
-    filters = "SELECT value FROM state WHERE key = 'filters'"
-    wait_for(lambda: daemon.query(filters) == [(b'["new/+"]',)], "the old filter to go")
+    wait_for(lambda: "subscribed to new/+" in daemon.log)
 
-    fleet |= {"forget_after": "500ms", "retrain_every": "200ms"}
-    daemon.reload()
+
+def test_a_gone_subsystem_is_forgotten_in_every_output(daemon, broker):
+    fleet, client = daemon.settings["fleets"]["grid"], broker.client()
+    fleet |= {"window": 200, "forget_after": "500ms", "retrain_every": "200ms"}
+    daemon.start()
     statuses = broker.client("cpsmon/grid/4/status")
-    assert wait_for(lambda: statuses.heard("status"))[0]["rows"] == 200
+    client.send_each(("cps/4/telemetry", row) for row in grid_rows(20, 4))
+    wait_for(lambda: statuses.heard("status"))
 
     def forgotten():
-        client.send_each((f"new/{name}", grid_rows(1, name)[0]) for name in (1, 2, 3))
-        return statuses.messages[-1].payload == b"" and len(daemon.stored("g2")) < 3 * 200 + 100
+        client.send_each((f"cps/{name}/telemetry", grid_rows(1, name)[0]) for name in (1, 2, 3))
+        stored = daemon.query("SELECT 1 FROM rows WHERE subsystem = '4'")
+        return statuses.messages[-1].payload == b"" and not stored
 
     wait_for(forgotten)
     metrics = daemon.get("/metrics").text
     assert 'subsystem="3"' in metrics
     assert 'subsystem="4"' not in metrics
     assert 'peer="4"' not in metrics
-    assert not daemon.query("SELECT 1 FROM rows WHERE subsystem = '4'")
 
 
 JUMPING_CLOCK = """

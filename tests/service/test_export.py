@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tests.support.cli import cpsmon
-from tests.support.core import HandFed, config_in
+from tests.support.core import HandFed, config_in, message
 from tests.support.daemon import GRID
 from tests.support.grids import grid_rows
 
@@ -60,3 +60,13 @@ def test_a_wrong_call_names_its_cause(tmp_path, monkeypatch, flags, cause):
     result = cpsmon("export", *flags.split())
     assert result.status == 2
     assert cause in result.err
+
+
+def test_field_names_that_vary_by_row_share_one_column(tmp_path):
+    core = HandFed(config_in(tmp_path, window=3000))
+    with core.changing():
+        core.take([message("1", [{f"f{n}": n, "x": 1, "stabf": "stable"} for n in range(2500)])])
+    core.close()
+    lines = cpsmon("export", "--state-dir", tmp_path).out.splitlines()
+    assert lines[0] == "time,subsystem,x,stabf,other_fields"
+    assert lines[-1].endswith('"{""f2499"":2499}"')

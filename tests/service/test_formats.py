@@ -57,7 +57,7 @@ def test_format_1_opens_whole(tmp_path):
     assert (incident.subsystem, incident.summary, incident.resolved) == ("3", alert.summary, None)
     assert report.subsystems["3"].state == "drifting"
     assert report.subsystems["5"].muted_until.startswith("2122-10-23")
-    assert not [sent for sent in Bridge(core).outgoing() if sent.topic.endswith("/alerts")]
+    assert not [m for m in Bridge(core, "session").outgoing() if m.topic.endswith("/alerts")]
 
 
 @pytest.fixture

@@ -55,6 +55,9 @@ class Mosquitto:
             self._process.terminate()
             self._process.wait()
 
+    def signal(self, number):
+        self._process.send_signal(number)
+
     def client(self, *filters, **settings):
         config = MqttConfig(url=self.url, **settings)
         return Client(self._clients.enter_context(connected(config)), filters)

@@ -25,10 +25,9 @@ class Retention(NamedTuple):
 
     @classmethod
     def of(cls, config: FleetConfig) -> Self:
-        window = (
-            (0, config.window.seconds) if isinstance(config.window, Span) else (config.window, 0)
-        )
-        return cls(*window, config.forget_after, config.history)
+        if isinstance(config.window, Span):
+            return cls(0, config.window.seconds, config.forget_after, config.history)
+        return cls(config.window, 0, config.forget_after, config.history)
 
 
 @dataclass
