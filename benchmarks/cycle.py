@@ -1,4 +1,4 @@
-"""A whole cycle's CPU time, against fitting one scikit-learn tree to each of its windows."""
+"""A steady-state cycle's CPU time, against fitting one scikit-learn tree to each of its windows."""
 
 import os
 
@@ -26,10 +26,13 @@ from cpsmon.engine.data.subsystems import Journal
 from cpsmon.engine.fleet import Fleet
 
 _DISTINCT_ROWS = 100_000  # larger fleets draw from these, since solving the grid is slow
+_STEADY_CYCLES, _NEW_ROWS = 3, 60  # a minute of a row a second comes between two cycles
+_JOURNAL = Journal()
 
 
 class Cost(NamedTuple):
-    cycle: float
+    cycle: float  # the mean of those after the first, which also fits the peer model
+    first: float
     trees: float
 
 
@@ -39,9 +42,11 @@ def _grid() -> tuple[np.ndarray, np.ndarray]:
     return x, labels(x, Physics())
 
 
-def windows(subsystems: int, rows: int, features: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def windows(
+    subsystems: int, rows: int, features: int, seed: int = 1
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Grid rows. Features beyond its twelve are noise."""
-    (x, y), rng = _grid(), np.random.default_rng(1)
+    (x, y), rng = _grid(), np.random.default_rng(seed)
     for _ in range(subsystems):
         chosen = rng.choice(len(x), rows, replace=False)
         yield np.hstack([x[chosen], rng.random((rows, features - len(FEATURES)))]), y[chosen]
@@ -56,15 +61,23 @@ def as_values(x: np.ndarray, y: np.ndarray) -> list[dict[str, Any]]:
 
 
 def filled_fleet(subsystems: int, rows: int = 1000, features: int = 12) -> Fleet:
-    journal = Journal()
     config = FleetConfig(topic="{subsystem}", target=TARGET, window=rows)
-    fleet = Fleet("grid", config, Limits(), journal, now=0)
-    for number, window in enumerate(windows(subsystems, rows, features)):
-        for second, values in enumerate(as_values(*window)):
-            fleet.add(Row(str(number), second, values), 0, 1e9)
-        journal.clear()
-    fleet.advance(0, 1e9, everything=True)
+    fleet = Fleet("grid", config, Limits(), _JOURNAL, now=0)
+    add_rows(fleet, subsystems, 0, rows, features)
     return fleet
+
+
+def add_rows(fleet: Fleet, subsystems: int, first: int, rows: int, features: int) -> None:
+    """They are judged and scored here, since that is the work of ticks and not of the cycle."""
+    tables = list(windows(subsystems, rows, features, seed=1 + first))
+    for start in range(0, rows, 20):
+        for number, (x, y) in enumerate(tables):
+            part = as_values(x[start : start + 20], y[start : start + 20])
+            for second, values in enumerate(part, first + start):
+                fleet.add(Row(str(number), second, values), 0, 1e9)
+        fleet.advance(0, 1e9, everything=True)
+        _JOURNAL.clear()
+    fleet.predictions.flush()
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -86,7 +99,12 @@ def cost(subsystems: int, rows: int = 1000, features: int = 12) -> Cost:
     tables = [(x, y == "unstable") for x, y in windows(subsystems, rows, features)]
     trees = cpu_seconds(lambda: [DecisionTreeClassifier().fit(*table) for table in tables])
     tables.clear()
-    return Cost(cpu_seconds(lambda: whole_cycle(fleet)), trees)
+    first = cpu_seconds(lambda: whole_cycle(fleet))
+    later = []
+    for turn in range(_STEADY_CYCLES):
+        add_rows(fleet, subsystems, rows + turn * _NEW_ROWS, _NEW_ROWS, features)
+        later.append(cpu_seconds(lambda: whole_cycle(fleet)))
+    return Cost(sum(later) / len(later), first, trees)
 
 
 def panel_error(subsystems: int = 200) -> float:
@@ -123,14 +141,12 @@ def main() -> None:
         (100, 1000, 120),
     ]
     costs = {shape: cost(*shape) for shape in shapes}
-    usual = costs[100, 1000, 12]
-    print("| Subsystems | Rows | Features | Cycle, CPU s | Trees, CPU s | Cycle / trees ", end="")
-    print("| Cycle's growth | Trees' growth |")
-    print("|---:" * 8 + "|")
-    for (subsystems, rows, features), (whole, trees) in costs.items():
+    print("| Subsystems | Rows | Features | Cycle, CPU s | Over the trees | The first, likewise |")
+    print("|---:" * 6 + "|")
+    for (subsystems, rows, features), (steady, first, trees) in costs.items():
         print(
-            f"| {subsystems:,} | {rows:,} | {features} | {whole:.1f} | {trees:.2f} "
-            f"| {whole / trees:.1f} | {whole / usual.cycle:.1f} | {trees / usual.trees:.1f} |"
+            f"| {subsystems:,} | {rows:,} | {features} | {steady:.1f} "
+            f"| {steady / trees:.1f} | {first / trees:.1f} |"
         )
     print(f"\nLargest error of a consistency deficit from the panel: {panel_error():.4f}")
     print(f"`cpsmon --help` over `import sklearn.tree`: {start_up_ratio():.2f}")

@@ -139,7 +139,7 @@ class Backfill:
         # A row that is stored with its time as its arrival is taken for one that had no time.
         added = self._store.journal.added
         added[:] = [(*row[:5], nextafter(row[5], inf), row[6]) for row in added]
-        self._fleet.monitor.has_news = True  # which writes all of the state
+        self._fleet.monitor.has_news = self._fleet.monitor.needs_a_checkpoint = True
         self._stored.stage()
         try:
             self._store.commit()

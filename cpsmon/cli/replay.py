@@ -1,5 +1,6 @@
 """`cpsmon replay`: what the daemon would have said about a recording."""
 
+import gc
 import logging
 import sys
 import time
@@ -30,10 +31,12 @@ from cpsmon.errors import InputError
 from cpsmon.ingest.tables.recording import Recording
 from cpsmon.outputs import terminal
 from cpsmon.outputs.files import TABLE_ENDINGS, write_table
-from cpsmon.outputs.pages.report import replay_report
 from cpsmon.outputs.views import FleetView
 from cpsmon.replay import Cycle, Replay, usual_cadence
 from cpsmon.store.scratch import ScratchHistory
+
+# At Python's default of 700, the garbage collector walks the libraries and the rows many times.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -70,6 +73,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     endings = {"report": PAGE_ENDINGS, "incidents": TABLE_ENDINGS, "ranking": TABLE_ENDINGS}
     check_outputs({flag: (getattr(args, flag), own) for flag, own in endings.items()}, args.files)
     name, configured, limits = "replay", None, Limits()
@@ -106,6 +110,8 @@ def run(args: Namespace) -> None:
     if replay.rejected.total() == len(recording.rows):
         raise InputError("no row could be used")
     if history:
+        from cpsmon.outputs.pages.report import replay_report  # slow to load
+
         settings = {
             "Recording": listing([file.name for file in args.files]),
             "Window": _in_words(fleet.window),

@@ -10,7 +10,7 @@ class Limits(Section):
     request_bytes: PositiveInt = 8 * 2**20
     row_bytes: PositiveInt = 64 * 2**10  # as compact JSON
     nesting: int = Field(32, ge=2)  # a batch of rows is two deep
-    subsystems: PositiveInt = 5000  # per fleet, as are the three below
+    subsystems: PositiveInt = 10_000  # per fleet, as are the three below
     features: PositiveInt = 1000
     classes: PositiveInt = 100
     categories: PositiveInt = 1000  # per feature

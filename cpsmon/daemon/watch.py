@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _SHOWN_FOR = 86400.0  # seconds after its last sign for which a recurring problem stays open
 _FAILURES_BEFORE_AN_ALERT = 2  # of cycles in a row, since a new worker mends most single ones
 _SUBSYSTEMS_A_SECOND = 1000  # between two looks around
-_MOST_TICKS_AT_ONCE = 200  # so that a backlog does not hold the lock for long
+_MOST_TICKS_AT_ONCE, _MOST_ROWS_AT_ONCE = 200, 50_000  # so that no backlog holds the lock for long
 
 
 class Watch:
@@ -85,7 +85,8 @@ class Watch:
     def tick(self, now: float, wall_time: float) -> None:
         try:
             self._take(self.intake.tick(now), "", now, wall_time)
-            self.fleet.advance(now, wall_time, _MOST_TICKS_AT_ONCE)
+            ticks = _MOST_ROWS_AT_ONCE // max(1, len(self.fleet.subsystems.by_name))
+            self.fleet.advance(now, wall_time, max(1, min(ticks, _MOST_TICKS_AT_ONCE)))
             if now >= self._next_look:
                 self._look_around(now, wall_time)
         except Exception as error:  # nor may one fleet stop the others

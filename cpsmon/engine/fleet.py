@@ -16,6 +16,7 @@ from cpsmon.analysis.data.values import label, reading
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
 from cpsmon.engine.comparison import ComparisonState
+from cpsmon.engine.cycle import thinning
 from cpsmon.engine.cycle.snapshot import Findings, Snapshot
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.data.error_codes import CODE, ErrorCodes
@@ -206,14 +207,15 @@ class Fleet:
             self.monitor.forget(name, wall_time)
         attendance = self.monitor.begin_cycle(now, wall_time)
         drifting, monitor = self._note_the_drifters(), self.monitor
+        tables = {
+            name: self.subsystems.by_name[name].window.table
+            for name, presence in attendance.subsystems.items()
+            if presence.warm and presence.silent_for is None and name not in state.excluded
+        }
         snapshot = Snapshot(
             self.config,
             self.limits,
-            windows={
-                name: self.subsystems.by_name[name].window.table.rows()
-                for name, presence in attendance.subsystems.items()
-                if presence.warm and presence.silent_for is None and name not in state.excluded
-            },
+            windows=thinning.copies(tables),
             last_target=state.target,
             candidates=comparison.possible_targets(),
             edges=state.edges,

@@ -32,7 +32,7 @@ from cpsmon.engine.history.record import Archive, Record
 from cpsmon.engine.incidents.announcements import Occasion
 from cpsmon.engine.incidents.incidents import Case
 from cpsmon.engine.incidents.publishing import Publisher
-from cpsmon.engine.ranking import Blames, ranking
+from cpsmon.engine.ranking import Blames, Ranking
 from cpsmon.engine.report import Alert, Incident, Rank, Report, Target, iso_time
 from cpsmon.engine.reporting import cycle_report, with_incidents
 from cpsmon.engine.state import FleetState
@@ -41,7 +41,9 @@ from cpsmon.engine.state import FleetState
 Source = Literal["live", "recorded", "untimed"]
 
 _TICKS_BETWEEN_ROLL_CALLS = 4
-_ROWS_BETWEEN_LOOKS = 2 * ROWS_A_STEP  # of a subsystem; a look costs as much for few as for many
+# The relation check costs as much for a few new rows as for many. So it waits for this many rows
+# of a subsystem, unless live rows come so slowly that the wait would delay an alert.
+_ROWS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LOOKS = 2 * ROWS_A_STEP, 0.5
 _SUSPICIOUS = 0.7  # of the flagging score
 
 
@@ -65,11 +67,13 @@ class Monitor:
         self.alerts: list[Alert] = []
         self.closed: list[Incident] = []
         self.has_news = False
+        self.needs_a_checkpoint = False  # the comparison has changed in a way that no row explains
         self.unscored = 0  # rows that have entered a window since the relation check last looked
 
         self._subsystems, self._state, self._source = subsystems, state, source
         self.publisher = Publisher(name, config, timed=source != "untimed")
         self._row_time = max(compared.cadence.last.values(), default=None)
+        self._next_look = -inf
         self._ticked = False  # since the last cycle
         self._findings = Findings(target=Target(config.target or state.target))
         self._cycle_report = Report(
@@ -91,18 +95,34 @@ class Monitor:
             if judged and self.on_tick:
                 self.on_tick(judged.tick)
             if news:
-                self.has_news = True
+                self.has_news, state.reviewed_tick = True, comparison.state.cadence.ticks
                 said = wall_time if self._source == "live" else rows[-1].time
                 cause = "unjudged" if judged and judged.void else "recovery"
                 self._review(comparison.state.detectors.all(), rows[-1].time, said, cause)
             if comparison.state.cadence.ticks % _TICKS_BETWEEN_ROLL_CALLS == 0:
                 self._call_the_roll(self._attendance(now), wall_time)
-            if self.unscored >= _ROWS_BETWEEN_LOOKS * len(self._subsystems.by_name):
+            many = self.unscored >= _ROWS_BETWEEN_LOOKS * len(self._subsystems.by_name)
+            if many or (self._source == "live" and now >= self._next_look):
+                self._next_look = now + _SECONDS_BETWEEN_LOOKS
                 self._score(comparison.state.cadence.cut_until or -inf, wall_time)
             if judged and self.chronicle is not None:
                 self.chronicle.add(judged, comparison.state, self.report, lambda: self.present(now))
         if everything:
             self._call_the_roll(self._attendance(now), wall_time)
+
+    def catch_up(self, now: float) -> None:
+        """After a restart, judge again the ticks whose news the incidents hold already.
+
+        Otherwise the evidence of an older checkpoint would close those incidents, only for the same
+        rows to open them again.
+        """
+        comparison, state = self.comparison, self._state
+        missed = max(0, state.reviewed_tick - comparison.state.cadence.ticks)
+        for rows in islice(comparison.cutter.cut(now, now, everything=True), missed):
+            judged, _ = comparison.take(rows, state.mutes.active)
+            self._row_time = rows[-1].time
+            if judged and self.chronicle is not None:
+                self.chronicle.add(judged, comparison.state, self.report, lambda: self.present(now))
 
     def keep_time(self, wall_time: float) -> None:
         """Begin and end mutes. An alert that one has held goes out when it ends."""
@@ -136,7 +156,7 @@ class Monitor:
 
     def review(self, wall_time: float, cause: str = "recovery") -> None:
         """After an order or a reload. `cause` is what closes the incidents that are now over."""
-        self.has_news = True
+        self.has_news = self.needs_a_checkpoint = True
         self._review(self._detectors(), self._row_time or wall_time, wall_time, cause)
 
     def begin_cycle(self, now: float, wall_time: float) -> Attendance:
@@ -249,9 +269,9 @@ class Monitor:
         return [self.publisher.incident(case) for case in self._state.incidents.open]
 
     def ranking(self) -> list[Rank]:
-        compared, roles = self.comparison.state, self.comparison.roles
-        ranks = ranking(compared.ledger, compared.layout, roles, self._blames(), self.publisher)
-        return [rank for rank in ranks if rank.subsystem not in self._state.excluded]
+        ledger, layout = self.comparison.state.ledger, self.comparison.state.layout
+        roles, excluded = self.comparison.roles, self._state.excluded
+        return list(Ranking(ledger, layout, roles, self._blames(), self.publisher, excluded))
 
     def record(self, archive: Archive) -> Record:
         compared = self.comparison.state

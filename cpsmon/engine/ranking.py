@@ -1,8 +1,8 @@
 """The ranking: every watched series against a typical working peer, over the whole period."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, overload
 
 import numpy as np
 
@@ -72,35 +72,80 @@ class Blames:
                 blame.hours_stopped += lead.size.hours
 
 
-def ranking(
-    ledger: Ledger, layout: Layout, roles: Roles, blames: Blames, publisher: Publisher
-) -> list[Rank]:
-    """Worst first. Signals of different units are compared by the share of their usual range."""
-    ranked: list[tuple[bool, float, int, Rank]] = []
-    for column in np.flatnonzero(roles.watched).tolist():
-        signal, sums = layout.signals[column], ledger.sums[..., column]
-        scale = max(roles.high[column] - roles.low[column], roles.floor[column]) * sums[2].max()
-        bad = publisher.config.signal(signal).bad
-        for name, (observed, expected, hours) in zip(
-            layout.subsystems, sums.T.tolist(), strict=True
-        ):
-            own = blames.by_subsystem.get(name, {})
-            blame, total = own.get(signal, Blame()), observed - expected
-            if not hours or (roles.shared[column] and not blame.incidents):
-                continue
-            stops = sum(other.stops for other in own.values()) * bool(roles.proportional[column])
-            stopped = sum(other.hours_stopped for other in own.values())
-            harm = abs(total) if blame.accepted else _harm(total, blame.total, stopped=stops > 0)
-            harmless = bad == ("low" if total > 0 else "high")
-            rank = Rank(
-                subsystem=name,
-                signal=signal,
-                **publisher.figures(Size(observed, expected, hours)),
-                hours_stopped=rounded(stopped) if publisher.timed else None,
-                incidents=blame.incidents - blame.stops + max(stops, blame.stops),
-            )
-            ranked.append((harmless, -harm / (scale or 1), len(ranked), rank))
-    return [rank for *_, rank in sorted(ranked)]
+class Ranking(Sequence[Rank]):
+    """Worst first. Signals of different units are compared by the share of their usual range.
+
+    A row is built only when it is read, because most readers want ten rows of perhaps 100,000.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        layout: Layout,
+        roles: Roles,
+        blames: Blames,
+        publisher: Publisher,
+        excluded: Collection[str],
+    ) -> None:
+        self._sums, self._layout, self._roles = ledger.sums, layout, roles
+        self._blames, self._publisher = blames.by_subsystem, publisher
+        total, hours = ledger.sums[0] - ledger.sums[1], ledger.sums[2]
+        harm, listed = _UNEXPLAINED * np.abs(total), (hours != 0) & roles.watched & ~roles.shared
+        for name in self._blames.keys() & layout.row.keys():
+            for column in np.flatnonzero(roles.watched).tolist():
+                series, (blame, stops) = (layout.row[name], column), self._blame(name, column)
+                own = float(total[series])
+                harm[series] = abs(own) if blame.accepted else _harm(own, blame.total, stops > 0)
+                listed[series] |= bool(hours[series] and blame.incidents)
+        listed[[layout.row[name] for name in excluded if name in layout.row]] = False
+
+        columns, rows = np.nonzero(listed.T)
+        usual_range = np.where(
+            roles.floor > roles.high - roles.low, roles.floor, roles.high - roles.low
+        )
+        scale = (usual_range * hours.max(axis=0, initial=0))[columns]
+        bad = np.array([publisher.config.signal(signal).bad for signal in layout.signals], str)
+        harmless = bad[columns] == np.where(total[rows, columns] > 0, "low", "high")
+        order = np.lexsort((-harm[rows, columns] / np.where(scale == 0, 1, scale), harmless))
+        self._rows, self._columns = rows[order], columns[order]
+        self._places = np.full(layout.shape, len(order))
+        self._places[self._rows, self._columns] = np.arange(len(order))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, place: int) -> Rank: ...
+    @overload
+    def __getitem__(self, place: slice) -> list[Rank]: ...
+    def __getitem__(self, place: int | slice) -> Rank | list[Rank]:
+        if isinstance(place, slice):
+            return [self[each] for each in range(len(self))[place]]
+        row, column = self._rows[place], self._columns[place]
+        name = self._layout.subsystems[row]
+        blame, stops = self._blame(name, column)
+        stopped = sum(each.hours_stopped for each in self._blames.get(name, {}).values())
+        return Rank(
+            subsystem=name,
+            signal=self._layout.signals[column],
+            **self._publisher.figures(Size(*self._sums[:, row, column].tolist())),
+            hours_stopped=rounded(stopped) if self._publisher.timed else None,
+            incidents=blame.incidents - blame.stops + max(stops, blame.stops),
+        )
+
+    def place(self, subsystem: str | None, signal: str | None) -> int:
+        """The series' index, or the ranking's length if the series is not in it."""
+        layout = self._layout
+        known = subsystem in layout.row and signal in layout.column
+        return (
+            int(self._places[layout.series(subsystem or "", signal or "")]) if known else len(self)
+        )
+
+    def _blame(self, name: str, column: int) -> tuple[Blame, int]:
+        """The series' own record, and the subsystem's stops if they lower this signal."""
+        own = self._blames.get(name, {})
+        stops = sum(each.stops for each in own.values()) * bool(self._roles.proportional[column])
+        return own.get(self._layout.signals[column], Blame()), stops
 
 
 def _harm(total: float, in_incidents: float, stopped: bool) -> float:

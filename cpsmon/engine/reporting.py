@@ -26,6 +26,9 @@ from cpsmon.engine.state import FleetState
 from cpsmon.errors import suggestion
 
 _FEW_DOZEN = 36
+_NOTHING_FOUND = SubsystemFindings(
+    consistency=None, own_consistency=None, deficit=None, rules=(), unlike_inputs=()
+)
 
 
 def cycle_report(
@@ -43,13 +46,11 @@ def cycle_report(
         if evidence.tolerated and evidence.size:
             tolerated.setdefault(evidence.subsystem, []).append(publisher.in_words(evidence))
     subsystems = {
-        name: replace(
-            _subsystem(
-                presence,
-                (*measured.get(name, ()), *same_time.get(name, ())),
-                findings.subsystems.get(name),
-                LEVELS[config.sensitivity].flag,
-            ),
+        name: _subsystem(
+            presence,
+            (*measured.get(name, ()), *same_time.get(name, ())),
+            findings.subsystems.get(name, _NOTHING_FOUND),
+            LEVELS[config.sensitivity].flag,
             clock_offset=offsets.get(name),
             tolerated=tuple(tolerated.get(name, ())),
         )
@@ -132,7 +133,14 @@ def with_incidents(
             excluded=excluded,
         )
 
-    subsystems = {name: overlaid(name, part) for name, part in parts.items()}
+    # Most subsystems have nothing to lay over, and copying them would be most of the work.
+    notable = {*own, *silent, *sensors.faults, *silence.without_target, *state.excluded}
+    notable |= {*state.mutes.active, *(mute.subsystem for mute in state.mutes.planned)}
+    notable |= {*state.resets, *(owner for owner, _ in accepted)}
+    subsystems = {
+        name: overlaid(name, part) if name in notable or sensors.lost else part
+        for name, part in parts.items()
+    }
     return replace(report, subsystems=subsystems, firing=state.announcements.alerts())
 
 
@@ -140,44 +148,39 @@ def _same_time_measurements(comparison: Comparison) -> dict[str, tuple[Measureme
     """Each subsystem's strongest departure."""
     layout, detector = comparison.state.layout, comparison.state.detectors.same_time
     score, departure, limit = detector.present_departures(comparison.roles.watched)
+    rows = np.flatnonzero((score == score).any(axis=1))
+    columns = np.nanargmax(score[rows], axis=1) if len(rows) else rows
     found = {}
-    for row in np.flatnonzero((score == score).any(axis=1)).tolist():
-        series = row, int(np.nanargmax(score[row]))
-        strongest = Measurement(
-            "same_time",
-            float(departure[series]),
-            float(limit[series]),
-            float(score[series]),
-            signal=layout.signals[series[1]],
-        )
-        found[layout.subsystems[row]] = (strongest,)
+    for series in zip(rows.tolist(), columns.tolist(), strict=True):
+        value, own_limit, own_score = departure.item(series), limit.item(series), score.item(series)
+        name, signal = layout.subsystems[series[0]], layout.signals[series[1]]
+        found[name] = (Measurement("same_time", value, own_limit, own_score, signal=signal),)
     return found
 
 
 def _subsystem(
     presence: Presence,
     measured: Sequence[Measurement],
-    found: SubsystemFindings | None,
+    found: SubsystemFindings,
     flag: float,
+    clock_offset: float | None,
+    tolerated: tuple[str, ...],
 ) -> SubsystemReport:
     """Consistency alone is too blunt to call a subsystem `ok`, or to open an incident."""
     state: State = "unknown" if presence.warm else "warming_up"
     evidence: tuple[Measurement, ...] = ()
     if measured and presence.silent_for is None:
-        deficit = found.deficit if found else None
+        deficit = found.deficit
         evidence = (deficit, *measured) if deficit else tuple(measured)
         state = "suspect" if deficit and deficit.score >= flag else "ok"
-    report = SubsystemReport(
+    return SubsystemReport(
         state=state,
         rows=presence.rows,
         rows_seen=presence.rows_seen,
         score=max((measurement.score for measurement in evidence), default=None),
         evidence=evidence,
-    )
-    if found is None:
-        return report
-    return replace(
-        report,
+        clock_offset=clock_offset,
+        tolerated=tolerated,
         consistency=found.consistency,
         own_consistency=found.own_consistency and round(found.own_consistency, 6),
         rules=found.rules,

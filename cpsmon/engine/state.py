@@ -22,6 +22,7 @@ from cpsmon.engine.ranking import Blames
 @dataclass
 class FleetState:
     cycle: int = 0
+    reviewed_tick: int = 0  # the incidents hold the evidence of the ticks up to this one
     target: str | None = None  # the one that `edges` belong to
     target_is_chosen: bool = False  # by cpsmon, since the configuration names none
     edges: tuple[float, ...] | None = None  # None while the target is taken as classes

@@ -51,9 +51,9 @@ def orders(record: Record, query: Query, now: float) -> list[Order]:
 def ranking(record: Record, query: Query, now: float) -> list[Rank]:
     _check_keys(query, ("since", "until"))
     if not query:
-        return record.ranking()
+        return list(record.ranking())
     period = record.period(*_ends(query, now))
-    return record.ranking(record.outline(period, 1)) if period else []
+    return list(record.ranking(record.outline(period, 1))) if period else []
 
 
 def history(record: Record, query: Query, now: float) -> list[dict[str, Any]]:

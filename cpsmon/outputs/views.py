@@ -9,7 +9,8 @@ from cpsmon.engine.data.columns import Values
 from cpsmon.engine.fleet import Fleet
 from cpsmon.engine.history.record import Record
 from cpsmon.engine.predictions.predictor import Prediction
-from cpsmon.engine.report import Rank, Report
+from cpsmon.engine.ranking import Ranking
+from cpsmon.engine.report import Report
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class FleetView:
     cycle_problem: str | None = None  # why the last cycle failed, if it did
 
     @cached_property
-    def ranking(self) -> list[Rank]:
+    def ranking(self) -> Ranking:
         return self.record.ranking()
 
     @classmethod

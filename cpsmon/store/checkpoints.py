@@ -3,41 +3,38 @@
 That state is large, so it is not written at every tick. After a crash, the stored rows bring the
 last checkpoint up to date, which gives the same state again.
 
-Invariants: a row leaves the store only when the last checkpoint has judged it. Whatever the
-detectors announce is committed together with a checkpoint, so nothing is announced twice.
+Invariants: a row leaves the store only when the last checkpoint has judged it. An operator's order
+is committed together with a checkpoint. So is the detectors' news, except in a large fleet, where
+`Monitor.catch_up` judges the ticks in between again without announcing them twice.
 """
 
+from math import prod
 from time import monotonic
-
-from pydantic import TypeAdapter
 
 from cpsmon.engine.comparison import ComparisonState
 from cpsmon.engine.fleet import Fleet
+from cpsmon.store.documents import Document
 from cpsmon.store.store import Store
 
-_KEY = "ticks"
-_STATE = TypeAdapter(ComparisonState)
-_MOST_TICKS_BETWEEN = 500
+# These two bound the work and the memory of a restart.
+_MOST_TICKS_BETWEEN, _MOST_ROWS_BETWEEN = 500, 200_000
 _SHORTEST_GAP = 5.0  # seconds between checkpoints that only serve to free rows
-
-
-def last_checkpoint(saved: dict[str, bytes]) -> ComparisonState:
-    return _STATE.validate_json(saved.get(_KEY, b"{}"))
+# A series has about 8 KiB of state, so this holds the writing to about 50 MB a tick.
+_SERIES_A_TICK = 6000
 
 
 class Checkpoints:
-    def __init__(self, fleet: Fleet, store: Store, scope: str) -> None:
-        self._fleet, self._store, self._scope = fleet, store, scope
+    def __init__(self, fleet: Fleet, store: Store, document: Document[ComparisonState]) -> None:
+        """To be made when the fleet has its stored rows, and before it judges any of them."""
+        self._fleet, self._store, self._document = fleet, store, document
         self._held: list[int] = []  # rows that have left their window
         self._note_what_is_judged()
 
-    def stage(self, news: bool) -> None:
+    def stage(self) -> None:
         """Hand the store the rows that it can let go of, and a checkpoint if one is due."""
-        state, evicted = self._fleet.monitor.comparison.state, self._fleet.subsystems.evicted
-        ticks = state.cadence.ticks - self._ticks
-        frees_rows = self._held and ticks and monotonic() - self._written >= _SHORTEST_GAP
-        if news or frees_rows or ticks >= _MOST_TICKS_BETWEEN:
-            self._store.put(self._scope, _KEY, _STATE.dump_json(state))
+        evicted = self._fleet.subsystems.evicted
+        if self._is_due():
+            self._document.stage(self._fleet.monitor.comparison.state)
             self._note_what_is_judged()
             evicted += self._held
             self._held = []
@@ -48,6 +45,21 @@ class Checkpoints:
 
     def keep_the_held(self) -> None:
         self._held = []
+
+    def _is_due(self) -> bool:
+        monitor = self._fleet.monitor
+        if monitor.needs_a_checkpoint:
+            return True
+        state = monitor.comparison.state
+        ticks = state.cadence.ticks - self._ticks
+        if (
+            ticks * len(state.layout.subsystems) >= _MOST_ROWS_BETWEEN
+            or ticks >= _MOST_TICKS_BETWEEN
+        ):
+            return True
+        affordable = ticks >= prod(state.layout.shape) // _SERIES_A_TICK
+        frees_rows = self._held and ticks and monotonic() - self._written >= _SHORTEST_GAP
+        return affordable and bool(monitor.has_news or frees_rows)
 
     def _note_what_is_judged(self) -> None:
         comparison, self._written = self._fleet.monitor.comparison, monotonic()

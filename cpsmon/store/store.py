@@ -50,7 +50,7 @@ class Store:
         self._is_failing = False
         self._new_alerts: list[tuple[int, bytes]] = []
         self._additions: dict[str, Additions] = {}
-        self._state: dict[tuple[str, str], bytes | None] = {}
+        self._state: dict[tuple[str, str], bytes | memoryview | None] = {}
         with self.loading():
             (last_id,) = self._db.execute("SELECT max(id) FROM rows").fetchone()
             self.journal, self.unclaimed = Journal(last_id or 0), Unclaimed(self._db)
@@ -95,11 +95,13 @@ class Store:
         """Everything in a scope, as JSON by key, with what is not committed yet."""
         values = dict(self._db.execute("SELECT key, value FROM state WHERE scope = ?", (scope,)))
         values |= {key: value for (within, key), value in self._state.items() if within == scope}
-        return {key: value for key, value in values.items() if value is not None}
+        return {key: bytes(value) for key, value in values.items() if value is not None}
 
-    def put(self, scope: str, key: str, value: bytes | None) -> None:
+    def put(self, scope: str, key: str, value: bytes | memoryview | None) -> None:
         """Set a key at the next commit, or delete it if `value` is None."""
         self._state[scope, key] = value
+        if self._is_failing:
+            self._copy_the_views()
 
     def add_alert(self, alert: Alert) -> None:
         self.alerts.append((self.alerts[-1][0] + 1 if self.alerts else 1, alert))
@@ -167,6 +169,7 @@ class Store:
         except sqlite3.Error:
             db.rollback()
             self._is_failing = True
+            self._copy_the_views()
             raise
         self._is_failing = False
         self.unclaimed.mark_written()
@@ -174,6 +177,10 @@ class Store:
         self._state.clear()
         self._new_alerts.clear()
         self._additions.clear()
+
+    def _copy_the_views(self) -> None:
+        """What a view shows may change before the commit is tried again."""
+        self._state |= {k: bytes(v) for k, v in self._state.items() if isinstance(v, memoryview)}
 
     def _insert_rows(self) -> None:
         """Many rows a statement, which costs a third less than one each."""

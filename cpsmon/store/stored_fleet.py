@@ -5,16 +5,18 @@ from pydantic import TypeAdapter
 
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.limits import Limits
+from cpsmon.engine.comparison import ComparisonState
 from cpsmon.engine.fleet import Fleet
 from cpsmon.engine.history.chronicle import Chronicle
 from cpsmon.engine.history.record import Record
 from cpsmon.engine.monitor import Source
 from cpsmon.engine.report import Alert
 from cpsmon.engine.state import FleetState
-from cpsmon.store.checkpoints import Checkpoints, last_checkpoint
+from cpsmon.store.checkpoints import Checkpoints
+from cpsmon.store.documents import Document
 from cpsmon.store.store import Store
 
-_STATE = TypeAdapter(FleetState)
+_STATE, _COMPARED = TypeAdapter(FleetState), TypeAdapter(ComparisonState)
 _COUNTS = TypeAdapter(dict[str, int])
 _SEEN = TypeAdapter(tuple[int, float])  # a subsystem's rows, and when the last arrived
 
@@ -32,8 +34,9 @@ class StoredFleet:
         """It announces nothing until `monitor.announces` is set."""
         self._store, self._scope = store, f"fleet/{name}"
         self._seen_scope, self._held_scope = f"seen/{name}", f"held/{name}"
-        saved = store.state(self._scope)
-        state, compared = _STATE.validate_json(saved.get("memory", b"{}")), last_checkpoint(saved)
+        self._memory = Document(store, name, "memory", _STATE)
+        checkpoint = Document(store, name, "ticks", _COMPARED)
+        state, compared, saved = self._memory.load(), checkpoint.load(), store.state(self._scope)
         self.fleet = fleet = Fleet(
             name, config, limits, store.journal, now, state, compared, source
         )
@@ -46,7 +49,8 @@ class StoredFleet:
             fleet.restore_count(subsystem, *_SEEN.validate_json(count))
         self._counted = set(seen)
         fleet.predictions.restore(store.state(self._held_scope))
-        self._checkpoints = Checkpoints(fleet, store, self._scope)
+        self._checkpoints = Checkpoints(fleet, store, checkpoint)
+        fleet.monitor.catch_up(now)
         self._rejections_saved = fleet.rejected.total()
 
     def record(self) -> Record:
@@ -68,8 +72,8 @@ class StoredFleet:
             monitor.closed, self._chronicle.finished = [], []
         if monitor.has_news:
             self.stage_state()
-        self._checkpoints.stage(monitor.has_news)
-        monitor.has_news = False
+        self._checkpoints.stage()
+        monitor.has_news = monitor.needs_a_checkpoint = False
         for key, value in fleet.predictions.take_changes().items():
             store.put(self._held_scope, key, value)
         while fleet.counted_only:
@@ -87,7 +91,7 @@ class StoredFleet:
 
     def stage_state(self) -> None:
         """To be called after a change to the fleet's state that is no news."""
-        self._store.put(self._scope, "memory", _STATE.dump_json(self.fleet.state))
+        self._memory.stage(self.fleet.state)
         subsystems = self.fleet.subsystems.by_name
         emptied = [name for name, subsystem in subsystems.items() if not subsystem.window]
         for name in (*emptied, *(self._counted - subsystems.keys())):

@@ -31,7 +31,7 @@ class HandFed(Core):
         return [alert for _, alert in self.store.alerts]
 
     def ranking(self, fleet):
-        return self.record(fleet).ranking()
+        return list(self.record(fleet).ranking())
 
     def incidents(self, fleet="grid"):
         return self.record(fleet).incidents()

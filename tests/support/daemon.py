@@ -98,8 +98,8 @@ class Daemon:
     def log(self):
         return self._log.read_text() if self._log.exists() else ""
 
-    def get(self, path, **options):
-        return requests.get(self.url + path, timeout=30, **options)
+    def get(self, path, timeout=30, **options):
+        return requests.get(self.url + path, timeout=timeout, **options)
 
     def post(self, path, **options):
         return requests.post(self.url + path, timeout=30, **options)

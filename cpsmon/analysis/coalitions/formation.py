@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-import networkx as nx
 import numpy as np
-from sklearn.cluster import KMeans
 
 from cpsmon.analysis.coalitions.sampling import variance_of_mean
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema
 
 MOST_COALITIONS = 32
 NOISE_FLOOR = 4.0  # standard errors
+
+_LARGEST_GRAPH = 1000  # distinct stances; the graph of allies grows with the square of this
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,24 @@ def form_coalitions(
     # Tables with equal stances are in the same coalitions, which keeps the graph small.
     taken = stances(tables, schema, noise_floor)
     distinct, kind = np.unique(taken, axis=0, return_inverse=True)
-    allied = conflicts(distinct) < 0.5
-    graph = nx.from_numpy_array(allied & ~np.eye(len(distinct), dtype=bool), edge_attr=None)
-    cliques = list(islice(nx.find_cliques(graph), limit + 1))
-    cut = len(cliques) > limit
-    if cut:
-        cliques = _covering_cliques(allied, np.bincount(kind.ravel()))
+    cliques, cut = _cliques(distinct, np.bincount(kind.ravel()), limit)
     members = [tuple(np.flatnonzero(np.isin(kind, clique)).tolist()) for clique in cliques]
     members.sort(key=lambda tables: (-len(tables), tables))
     return Coalitions(tuple(members), cut, taken)
+
+
+def _cliques(distinct: Ints, sizes: Ints, limit: int) -> tuple[list[list[int]], bool]:
+    """Sets of mutual allies among the `distinct` stances, and whether some were left out."""
+    if len(distinct) > _LARGEST_GRAPH:
+        return _disjoint_cliques(distinct, sizes), True
+    allied = conflicts(distinct) < 0.5
+    if allied.all():
+        return [list(range(len(distinct)))], False
+    import networkx as nx  # it is slow to load, and a fleet without conflicts does not need it
+
+    graph = nx.from_numpy_array(allied & ~np.eye(len(distinct), dtype=bool), edge_attr=None)
+    cliques = list(islice(nx.find_cliques(graph), limit + 1))
+    return (cliques, False) if len(cliques) <= limit else (_covering_cliques(allied, sizes), True)
 
 
 def stances(tables: Sequence[Floats], schema: Schema, noise_floor: float = 0.0) -> Ints:
@@ -94,8 +103,11 @@ def _numeric_stances(means: Floats, noise: Floats | None) -> Ints:
     limit = means.std()
     if noise is not None:
         # Tables that only noise separates take their stance together.
-        near = np.abs(means[:, None] - means) <= noise[:, None]
-        means = near @ means / near.sum(axis=1)
+        ordered, middle = np.sort(means), np.median(means)
+        first = np.searchsorted(ordered, means - noise)
+        end = np.searchsorted(ordered, means + noise, side="right")
+        sums = np.concatenate([[0], np.cumsum(ordered - middle)])
+        means = middle + (sums[end] - sums[first]) / (end - first)
         # Two equal camps lie exactly one standard deviation out, where noise would decide.
         limit = np.maximum(0.9 * means.std(), noise)
     deviation = means - means.mean()
@@ -108,6 +120,8 @@ def _categorical_stances(shares: Floats, noise_radius: float) -> Ints:
     """Three groups by k-means, ranked by their share of the first category."""
     centres, group = np.unique(shares, axis=0, return_inverse=True)
     if len(centres) > 3:
+        from sklearn.cluster import KMeans  # slow to load, and only categories need it
+
         clusters = KMeans(3, n_init=5, random_state=0).fit(shares)
         centres, group = clusters.cluster_centers_, clusters.labels_
     stance = np.empty(len(centres), dtype=np.intp)
@@ -138,4 +152,18 @@ def _covering_cliques(allied: Bools, sizes: Ints) -> list[list[int]]:
                 possible &= allied[node]
         uncovered[clique] = False
         cliques.append(clique)
+    return cliques
+
+
+def _disjoint_cliques(distinct: Ints, sizes: Ints) -> list[list[int]]:
+    """Cliques that hold each node once, grown greedily from the commonest and mildest stances."""
+    left, cliques = np.lexsort((np.count_nonzero(distinct, axis=1), -sizes)), []
+    while len(left):
+        clique, possible = [], left
+        while len(possible):
+            clique.append(int(possible[0]))
+            differences = np.count_nonzero(distinct[possible[1:]] != distinct[possible[0]], axis=1)
+            possible = possible[1:][2 * differences < distinct.shape[1]]
+        cliques.append(clique)
+        left = left[~np.isin(left, clique)]
     return cliques

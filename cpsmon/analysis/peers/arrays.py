@@ -2,12 +2,13 @@
 
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Annotated, Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
 
@@ -16,20 +17,34 @@ Shape = tuple[int, int]  # subsystems, signals
 # For normal noise, the standard deviation over the median absolute deviation.
 MAD_TO_DEVIATION = 1.4826
 
+_SERIES_A_BLOCK = 4000
+_LARGEST_IN_JSON = 2**18  # bytes of an array
 
-def _to_json(array: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:
-    return array.dtype.str, array.shape, b64encode(zlib.compress(array.tobytes(), 1)).decode()
+
+def _to_json(array: NDArray[Any], info: SerializationInfo) -> tuple[str, Sequence[int], str | int]:
+    if info.context is None or array.nbytes <= _LARGEST_IN_JSON:
+        return array.dtype.str, array.shape, b64encode(zlib.compress(array.tobytes(), 1)).decode()
+    large = info.context["large"]
+    large.append(np.ascontiguousarray(array).data.cast("B"))
+    return array.dtype.str, array.shape, len(large) - 1
 
 
-def _from_json(stored: Any) -> NDArray[Any]:
+def _from_json(stored: Any, info: ValidationInfo) -> NDArray[Any]:
     dtype, shape, content = stored
     try:
-        return np.frombuffer(zlib.decompress(b64decode(content)), dtype).reshape(shape).copy()
-    except zlib.error as error:
-        raise ValueError(str(error)) from None
+        is_apart = isinstance(content, int) and info.context is not None
+        raw = (
+            (info.context or {})["large"].pop(content)
+            if is_apart
+            else zlib.decompress(b64decode(content))
+        )
+    except (zlib.error, KeyError) as error:
+        raise ValueError(f"an array is unreadable: {error!r}") from None
+    return np.frombuffer(raw, dtype).reshape(shape).copy()
 
 
-# An array that pydantic can write to the store, and read back bit for bit.
+# An array that pydantic can write to the store, and read back bit for bit. Given the context
+# {"large": ...}, the bytes of a large array go into that list, and the JSON holds only their index.
 Array = Annotated[NDArray[Any], PlainValidator(_from_json), PlainSerializer(_to_json)]
 
 
@@ -66,6 +81,21 @@ def rearranged(state: State, subsystems: Ints, signals: Ints) -> State:
         else:
             setattr(fresh, field.name, value)
     return fresh
+
+
+def signal_blocks(shape: Shape) -> list[slice]:
+    """The signals in runs. Work on one run at a time needs far less memory in a large fleet.
+
+    >>> signal_blocks((20, 12)), len(signal_blocks((10_000, 12)))
+    ([slice(0, 200, None)], 12)
+    """
+    width = max(1, _SERIES_A_BLOCK // max(1, shape[0]))
+    return [slice(start, start + width) for start in range(0, shape[1], width)]
+
+
+def of_signals(arrays: State, block: slice) -> State:
+    """A view of a dataclass that holds only arrays by series. Writing to it changes `arrays`."""
+    return type(arrays)(**{name: array[..., block] for name, array in vars(arrays).items()})
 
 
 def quantile(values: NDArray[Any], share: float) -> Floats:

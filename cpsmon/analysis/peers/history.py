@@ -4,12 +4,13 @@ Invariant: a block holds sums, so two blocks merge by addition. Level k holds th
 2**k ticks. Memory therefore grows with the logarithm of time.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from cpsmon.analysis.data.dataset import Floats
+from cpsmon.analysis.data.dataset import Floats, Ints
 from cpsmon.analysis.peers.arrays import Array, Shape
 
 # What is summed. The last three are weighted by hours, and give an incident's size.
@@ -78,8 +79,18 @@ class History:
             reached = oldest << power
         return Past(*(np.concatenate(part, dtype=float) for part in (sums, first_ticks, times)))
 
-    def departures(self) -> Floats:
-        """The mean departure in every block of every level, by block, subsystem and signal."""
-        sums = np.concatenate([level.sums for level in self.levels], dtype=float)
+    def departures(self, subsystems: Ints, most: int) -> Floats:
+        """The subsystems' mean departures, in an even sample of at `most` of their blocks.
+
+        The result has a row for each sampled block of a subsystem, and a column a signal.
+        """
+        shape = len(self.levels), BLOCKS, len(subsystems)
+        sample = np.arange(0, math.prod(shape), 1 + math.prod(shape) // most)
+        powers, blocks, owners = np.unravel_index(sample, shape)
+        parts = (
+            level.sums[blocks[powers == power], :, subsystems[owners[powers == power]]]
+            for power, level in enumerate(self.levels)
+        )
+        sums = np.concatenate(list(parts), dtype=float)
         means: Floats = sums[:, DEPARTURE] / sums[:, TICKS]
         return means

@@ -1,6 +1,6 @@
 """How each column of a comparison is measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class Scales:
     low: Floats  # the fleet's usual range
     high: Floats
     floor: Floats  # the smallest departure that anybody would care about
+
+    def of_signals(self, block: slice) -> "Scales":
+        return Scales(**{each.name: getattr(self, each.name)[block] for each in fields(Scales)})
 
     def noise(self, level: Floats) -> Floats:
         """The noise at this level, relative to that at the usual high."""

@@ -1,7 +1,7 @@
 """Standing differences: subsystems whose usual level is an outlier among their peers' levels."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -62,8 +62,7 @@ def standing_scores(levels: Floats, floor: Floats, alike: bool = False) -> tuple
     return (distance - total / others) / limit, limit
 
 
-@dataclass(frozen=True)
-class Outliers:
+class Outliers(NamedTuple):
     new: Bools  # the standing differences that have not been flagged before
     size: Floats
     score: Floats

@@ -76,6 +76,7 @@ class _Cycle:
     ) -> None:
         self._snapshot, self._names, self._pool, self._executor = snapshot, names, pool, executor
         self._config, self._seed = snapshot.config, snapshot.seed
+        self._index = {name: index for index, name in enumerate(names)}
         self._target, self._groups = target, dict(snapshot.groups)
 
     def with_trees(self, findings: Findings) -> Findings:
@@ -171,7 +172,8 @@ class _Cycle:
     ) -> tuple[Floats, dict[int, Measurement]]:
         """Each mean consistency and its deficit, within the peer group if that is large enough."""
         keys = [self._snapshot.groups.get(name, PeerGroup()).key for name in self._names]
-        labels = np.array([sorted(set(keys)).index(key) for key in keys])
+        label_of = {key: label for label, key in enumerate(sorted(set(keys)))}
+        labels = np.array([label_of[key] for key in keys])
         means = np.full(len(keys), np.nan)
         found: dict[int, Measurement] = {}
         for members in (np.arange(len(keys)), *large_groups(labels)):
@@ -200,7 +202,9 @@ class _Cycle:
         return found
 
     def _among(self, names: frozenset[str]) -> Bools:
-        return np.array([name in names for name in self._names])
+        among = np.zeros(len(self._names), dtype=bool)
+        among[[self._index[name] for name in names if name in self._index]] = True
+        return among
 
     def _named(self, indices: Ints) -> tuple[str, ...]:
         return tuple(self._names[index] for index in indices)

@@ -28,12 +28,12 @@ def within_peer_groups(
         for name in members:
             if name not in alone:
                 parts.setdefault((index, groups.get(name, PeerGroup()).key), []).append(name)
-    kept: list[Members] = []
+    kept: dict[frozenset[str], Members] = {}
     for part in sorted(parts.values(), key=len, reverse=True):
-        if not any(set(part) <= set(larger) for larger in kept):
-            kept.append(tuple(part))
+        if not any(map(frozenset(part).issubset, kept)):
+            kept[frozenset(part)] = tuple(part)
     everyone = dict.fromkeys(name for members in allies for name in members)
-    return (*kept, *((name,) for name in everyone if name in alone))
+    return (*kept.values(), *((name,) for name in everyone if name in alone))
 
 
 def shared_traits(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from zlib import crc32
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from cpsmon.analysis.relation.near_copies import near_copies
 from cpsmon.analysis.relation.peer_model import PeerModel
 from cpsmon.config.fleet import FEWEST_WINDOW_ROWS
 from cpsmon.engine.cycle.snapshot import Snapshot
+from cpsmon.engine.cycle.thinning import MOST_TEACHERS, by_hash
 from cpsmon.engine.data.table import Rows
 
-_MOST_TEACHERS = 50
 # The named target is worth more effort than the other watched signals, which may be many.
 _ROWS_FOR_THE_TARGET, _ROWS_FOR_OTHERS = 10_000, 2000
 _MOST_OTHERS = 24
@@ -64,7 +63,7 @@ def _teachers(snapshot: Snapshot) -> dict[str, Rows]:
         if 2 * len(doubtful.intersection(names)) <= len(names):
             names = [name for name in names if name not in doubtful]
             break
-    chosen = set(sorted(names, key=lambda name: crc32(name.encode()))[:_MOST_TEACHERS])
+    chosen = set(sorted(names, key=by_hash)[:MOST_TEACHERS])
     return {name: snapshot.windows[name].at_work(snapshot.work) for name in names if name in chosen}
 
 

@@ -5,7 +5,6 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
-from zlib import crc32
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from cpsmon.analysis.rules.rule_sets import cover
 from cpsmon.analysis.rules.shared_splits import SharedSplits
 from cpsmon.engine.cycle import tasks
 from cpsmon.engine.cycle.snapshot import Snapshot
+from cpsmon.engine.cycle.thinning import by_hash
 
 OBSERVATIONS = 4000
 MOST_SUBSYSTEMS_IN_ALL_PAIRS = 100
@@ -94,9 +94,8 @@ class Trees:
     def _panel(self) -> Ints:
         if len(self._names) <= MOST_SUBSYSTEMS_IN_ALL_PAIRS:
             return np.arange(len(self._names))
-        # By a hash of the name, so that the panel stays as subsystems come and go.
         trusted = np.flatnonzero(self._trusted).tolist()
-        return np.sort(sorted(trusted, key=lambda i: crc32(self._names[i].encode()))[:PANEL])
+        return np.sort(sorted(trusted, key=lambda i: by_hash(self._names[i]))[:PANEL])
 
     def _windows(self) -> list[list[tasks.Part]]:
         return [list(map(self._part, windows)) for windows in _batches(self._pool.windows)]

@@ -126,7 +126,7 @@ class Table:
         self._fields: dict[str, None] = {}
         self._codes: dict[str, float] = {}
         self._width = len(HEADER)
-        self._first = 0  # the rows before this one have been dropped, and await `_compact`
+        self._first = 0  # the rows before this one have been dropped, and are yet to be freed
         self._dropped = self._widest_row = 0
         self.length = 0
 
@@ -163,12 +163,14 @@ class Table:
         del self._cells[start : start + self._width]
         self._note_a_drop()
 
-    def rows(self) -> Rows:
-        return Rows(self._copy(), self.fields, tuple(self._codes))
+    def rows(self, every: int = 1) -> Rows:
+        """All the rows, or an even sample of them that ends with the newest."""
+        cells = self._view()[(self.length - 1) % every :: every].copy()
+        return Rows(cells, self.fields, tuple(self._codes))
 
     def rows_after(self, row_id: int, until: float) -> Rows:
         """The rows that arrived after that one, in that order, up to the time `until`."""
-        cells = np.frombuffer(self._cells).reshape(-1, self._width)[self._first :]
+        cells = self._view()
         new = cells[cells[:, ID] > row_id]
         new = new[np.argsort(new[:, ID])]
         ready = np.logical_and.accumulate(new[:, TIME] < until)
@@ -177,9 +179,12 @@ class Table:
     def _note_a_drop(self) -> None:
         self.length -= 1
         self._dropped += 1
-        if self._dropped > 16 + self.length // 4:
+        if self._dropped > 16 + self.length:
             self._compact()
             self._dropped = 0
+        elif self._first > 16 + self.length // 32:  # this only moves memory, so it can be frequent
+            del self._cells[: self._first * self._width]
+            self._first = 0
 
     def _cell(self, value: object) -> float:
         if value is None:
@@ -191,8 +196,9 @@ class Table:
             return read
         return self._codes.setdefault(read, (len(self._codes) + 1) * _TEXT)
 
-    def _copy(self) -> Floats:
-        return np.frombuffer(self._cells).reshape(-1, self._width)[self._first :].copy()
+    def _view(self) -> Floats:
+        """The table cannot grow or shrink while this view exists, so do not keep it."""
+        return np.frombuffer(self._cells).reshape(-1, self._width)[self._first :]
 
     def _replace(self, cells: Floats) -> None:
         self._cells, self._first, self._width = array("d", cells.tobytes()), 0, cells.shape[1]
@@ -202,11 +208,11 @@ class Table:
         room = max(0, 2 * self._widest_row + _SPARE_FIELDS - len(self._fields))
         if new := [field for field in values if field not in self._fields][:room]:
             self._fields |= dict.fromkeys(new)
-            self._replace(np.pad(self._copy(), ((0, 0), (0, len(new))), constant_values=nan))
+            self._replace(np.pad(self._view(), ((0, 0), (0, len(new))), constant_values=nan))
 
     def _compact(self) -> None:
         """Free the dropped rows, and the fields and texts that only they had."""
-        cells = self._copy()
+        cells = self._view()
         used: Bools = np.asarray(~np.isnan(cells).all(axis=0))
         used[: len(HEADER)] = True
         kept = zip(self._fields, used[len(HEADER) :], strict=True)

@@ -6,6 +6,7 @@ and onsets, and find the same two things. A *change* is a departure from the sub
 baseline. A *standing difference* is a baseline that has been an outlier from the start.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self
 
@@ -13,11 +14,11 @@ import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS, HOLD, LEVELS
-from cpsmon.analysis.peers.arrays import Array, Shape
+from cpsmon.analysis.peers.arrays import Array, Shape, of_signals, signal_blocks
 from cpsmon.analysis.peers.baselines import FEWEST_TICKS, Baselines
 from cpsmon.analysis.peers.groups import CampSample, large_groups, medians_within
 from cpsmon.analysis.peers.scales import Scales
-from cpsmon.analysis.peers.standing import StandingDifferences, is_young
+from cpsmon.analysis.peers.standing import Outliers, StandingDifferences, is_young
 from cpsmon.analysis.peers.tracker import Candidate, Series, Tracker
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.engine import wording
@@ -254,22 +255,30 @@ class Judge(BySeries):
     def _fit(self, tick: Readings) -> bool:
         scales, ticks = tick.scales, self.tracker.history.ticks
         self.fitted_at, a_day = ticks, _ROWS_FOR_A_DAY / self.rows_a_tick
-        noise = scales.noise(self.baselines.reference)
-        alike = self.alike & ~self.marks.accepted
-        self.baselines.fit(self.tracker.episodes.flagged, scales, noise, alike)
+        alike, flagged = self.alike & ~self.marks.accepted, self.tracker.episodes.flagged
+        scatter = np.full(len(scales.floor), np.nan)
+        for block, baselines, own, noise in self._in_blocks(scales):
+            baselines.fit(flagged[:, block], own, noise, alike[:, block])
+            if own.counted.any():
+                scatter[block] = np.where(own.counted, baselines.scatter(noise), np.nan)
         # Before a day has been seen, a difference may be that of the morning.
         days = max((tick.time - (self.first_time or 0)) / _DAY, ticks / a_day)
         caution = 2 - min(days, ticks / _FEWEST_FOR_TRUST, 1)
         lasting = min(_DAY / tick.interval, a_day, ticks / 2)
         floor = np.broadcast_to(scales.floor, self.layout.shape)
-        scatter = np.where(scales.counted, self.baselines.scatter(noise), np.nan)
         watched = int(scales.watched.sum())
         self.tracker.test.set_limits(
             floor, scatter, caution, lasting, tick.interval, watched, self.alike, self._pace()
         )
         if self.sample.is_enough and is_young(self.sample.offered, tick.time - self.sample.began):
             self._look_for_camps(tick)
-        return self._look_at_the_standing(noise, caution, tick)
+        return self._look_at_the_standing(caution, tick)
+
+    def _in_blocks(self, scales: Scales) -> Iterator[tuple[slice, Baselines, Scales, Floats]]:
+        """A few signals at a time: their baselines, their scales and the sampled ticks' noise."""
+        for block in signal_blocks(self.layout.shape):
+            baselines, own = of_signals(self.baselines, block), scales.of_signals(block)
+            yield block, baselines, own, own.noise(baselines.reference)
 
     def _look_for_camps(self, tick: Readings) -> None:
         names, config, scales = self.layout.subsystems, tick.config, tick.scales
@@ -287,12 +296,17 @@ class Judge(BySeries):
     def _trait(self, column: int, difference: float | None, relative: float | None) -> str:
         return wording.camp_trait(self.signal_of(column), difference, relative)
 
-    def _look_at_the_standing(self, noise: Floats, caution: float, tick: Readings) -> bool:
+    def _look_at_the_standing(self, caution: float, tick: Readings) -> bool:
         scales, flag = tick.scales, caution * LEVELS[tick.config.sensitivity].flag
         _, groups = self._peer_groups(tick.config)
-        outliers, news = self.standing.look(
-            self.baselines, noise, scales.floor, flag, tick.time, groups, self.alike
-        )
+        looks = [
+            of_signals(self.standing, block).look(
+                baselines, noise, own.floor, flag, tick.time, groups, self.alike
+            )
+            for block, baselines, own, noise in self._in_blocks(scales)
+        ]
+        outliers = Outliers(*map(np.hstack, zip(*(found for found, _ in looks), strict=True)))
+        news = any(changed for _, changed in looks)
         unchanged = self.tracker.episodes.told_at == 0
         for row, column in np.argwhere(outliers.new & unchanged & scales.watched).tolist():
             series, sizes, scores = (row, column), outliers.size[row], outliers.score[row]

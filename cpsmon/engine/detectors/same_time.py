@@ -8,6 +8,7 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.evidence import LEVELS
 from cpsmon.analysis.explain.features import feature_effects
+from cpsmon.analysis.peers.arrays import of_signals
 from cpsmon.analysis.peers.tracker import Series
 from cpsmon.engine.data.panel import Tick
 from cpsmon.engine.data.signal_roles import Roles
@@ -70,15 +71,16 @@ class SameTime(Judge, TickDetector):
         """
         if not self.tracker.history.levels:
             return {}
-        baselines, found = self.baselines, {}
         with np.errstate(all="ignore"):
-            past = self._past_departures()
-            errors = np.abs(baselines.observed - baselines.expected(baselines.reference))
+            past, found = self._past_departures(), {}
         levels = roles.watched & ~(roles.angle | roles.counter | roles.shared)
         for column in np.flatnonzero(levels).tolist():
-            own = errors[..., column][~np.isnan(errors[..., column])]
-            if len(own) and feature_effects(past, column, roles.explains[column]).any():
-                found[self.layout.signals[column]] = float(f"{np.median(own):.2g}")
+            if feature_effects(past, column, roles.explains[column]).any():
+                own = of_signals(self.baselines, slice(column, column + 1))
+                with np.errstate(all="ignore"):
+                    errors = np.abs(own.observed - own.expected(own.reference))
+                if len(errors := errors[~np.isnan(errors)]):
+                    found[self.layout.signals[column]] = float(f"{np.median(errors):.2g}")
         return found
 
     def _fit(self, tick: Readings) -> bool:
@@ -109,6 +111,5 @@ class SameTime(Judge, TickDetector):
 
     def _past_departures(self, *without: int) -> Floats:
         """A row for each block and subsystem, and a column a signal."""
-        past = np.delete(self.tracker.history.departures(), list(without), axis=1)
-        past = past.reshape(-1, past.shape[-1])
-        return past[:: 1 + len(past) // _MOST_BLOCKS]
+        subsystems = np.delete(np.arange(len(self.layout.subsystems)), list(without))
+        return self.tracker.history.departures(subsystems, _MOST_BLOCKS)

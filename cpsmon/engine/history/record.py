@@ -6,6 +6,7 @@ Invariant: it shares nothing that the engine changes, so it can be read without 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from math import prod
 from typing import Protocol
 
 from cpsmon.engine.data.panel import Layout
@@ -13,13 +14,14 @@ from cpsmon.engine.data.signal_roles import Roles
 from cpsmon.engine.history.frames import Frame
 from cpsmon.engine.history.periods import Outline, Period, Point, outline, points
 from cpsmon.engine.incidents.publishing import Publisher
-from cpsmon.engine.ranking import Blames, Ledger, ranking
-from cpsmon.engine.report import Incident, Order, Rank, seconds_of
+from cpsmon.engine.ranking import Blames, Ledger, Ranking
+from cpsmon.engine.report import Incident, Order, seconds_of
 
 USUAL_POINTS, MOST_POINTS = 500, 2000
 
 _FRAMES_A_POINT = 4  # at most; the next coarser level is up to ten times as wide
-_FRAMES_AN_OUTLINE = 800  # a month of hours
+# An outline reads up to a month of hours. A large fleet's frames are large, so it reads fewer.
+_FRAMES_AN_OUTLINE, _FEWEST_FRAMES_AN_OUTLINE, _SERIES_AN_OUTLINE = 800, 40, 5_000_000
 
 
 class Archive(Protocol):
@@ -82,18 +84,19 @@ class Record:
         return points(frames, signal, period, most)
 
     def outline(self, period: Period, columns: int) -> Outline:
-        frames = self.archive.frames(period, _FRAMES_AN_OUTLINE)
+        affordable = _SERIES_AN_OUTLINE // max(1, prod(self.layout.shape))
+        most = min(_FRAMES_AN_OUTLINE, max(_FEWEST_FRAMES_AN_OUTLINE, affordable))
+        frames = self.archive.frames(period, most)
         return outline(frames, self.layout.signals, period, columns)
 
-    def ranking(self, found: Outline | None = None) -> list[Rank]:
+    def ranking(self, found: Outline | None = None) -> Ranking:
         """For the outline's period, or else for all the time that the fleet has been watched."""
         ledger, layout, blames = self.ledger, self.layout, self.blames
         if found:
             ledger, layout = Ledger(found.ranked), found.layout
             blames = _blames(self.incidents(*found.period), found)
             blames.accept(self.accepted)
-        ranks = ranking(ledger, layout, self.roles, blames, self.publisher)
-        return [rank for rank in ranks if rank.subsystem not in self.excluded]
+        return Ranking(ledger, layout, self.roles, blames, self.publisher, self.excluded)
 
 
 def _blames(incidents: Iterable[Incident], found: Outline) -> Blames:

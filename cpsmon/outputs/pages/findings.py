@@ -6,6 +6,7 @@ from math import inf
 
 from cpsmon.engine import wording
 from cpsmon.engine.history.record import Record
+from cpsmon.engine.ranking import Ranking
 from cpsmon.engine.report import Incident, Rank, State
 from cpsmon.outputs.pages.state_map import STATE_OF_A_KIND
 
@@ -75,14 +76,13 @@ def size_of(figures: Incident | Rank, unit: str) -> str:
 
 
 def by_harm(
-    record: Record, incidents: Iterable[Incident], ranking: Sequence[Rank]
+    record: Record, incidents: Iterable[Incident], ranking: Ranking | None
 ) -> list[Finding]:
     """What blinds cpsmon to the fleet comes first, and what has no size after what has."""
-    place = {(rank.subsystem, rank.signal): number for number, rank in enumerate(ranking)}
 
     def harm(incident: Incident) -> tuple[object, ...]:
         sized = incident.observed is not None
-        own = place.get((incident.subsystem or "", incident.signal or ""), len(place))
+        own = ranking.place(incident.subsystem, incident.signal) if ranking else 0
         total = abs(incident.total or 0)
         return bool(incident.subsystem), own if sized else inf, incident.severity, -total
 

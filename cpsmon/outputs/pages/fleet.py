@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cpsmon.engine import wording
 from cpsmon.engine.history.frames import CONSISTENCY, SCORE
 from cpsmon.engine.history.periods import Outline, Period
+from cpsmon.engine.ranking import Ranking
 from cpsmon.engine.report import Incident, Order, Rank, State, SubsystemReport, seconds_of
 from cpsmon.outputs.pages import findings
 from cpsmon.outputs.pages.axes import Calendar, Span, TimeAxis
@@ -61,8 +62,8 @@ class FleetPage:
         return self.record.outline(self.period, COLUMNS) if self.period else None
 
     @cached_property
-    def ranking(self) -> list[Rank]:
-        return self.record.ranking(self.outline) if self.outline else []
+    def ranking(self) -> Ranking | None:
+        return self.record.ranking(self.outline) if self.outline else None
 
     @cached_property
     def incidents(self) -> list[Incident]:
@@ -171,9 +172,9 @@ class FleetPage:
 
     def main_signal(self, subsystem: str, preferred: Sequence[str] = ()) -> str | None:
         """The one that a chart opens with."""
-        own = [rank.signal for rank in self.ranking if rank.subsystem == subsystem]
-        watched = self.record.watched
-        return next((signal for signal in (*preferred, *own, *watched) if signal in watched), None)
+        watched, ranking = self.record.watched, self.ranking
+        worst = sorted(watched, key=lambda s: ranking.place(subsystem, s) if ranking else 0)
+        return next((signal for signal in (*preferred, *worst) if signal in watched), None)
 
     def around(self, incident: Incident) -> Period | None:
         """An incident's time, with enough before it to show what was normal."""

@@ -44,7 +44,7 @@ def _headline(fleet: FleetPage) -> Headline:
         if count == 1:
             detail = f"The only incident. It is {'still open' if still_open else 'closed'}."
         return Headline("alert", fleet.findings[0].title, detail)
-    if rank := glaring(fleet.ranking):
+    if rank := glaring(fleet.ranking or ()):
         side = "below" if (rank.relative or 0) < 0 else "above"
         text = f"{rank.subsystem}: {rank.signal} is {abs(rank.relative or 0):.0%} {side} its peers'"
         why = "There are too few rows or subsystems to tell a fault from its nature."

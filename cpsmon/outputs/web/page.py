@@ -19,6 +19,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _REFRESH_SECONDS = (2.0, 10.0)  # with every cycle, but within these bounds
+_SUBSYSTEMS_A_SECOND = 200  # between refreshes, since a large fleet's page takes longer to make
 _USUAL_PERIOD = "7d"
 _TONES = ("alert", "suspect", "warming_up", "unknown", "ok")  # the worst first
 
@@ -48,11 +49,13 @@ def blueprint(watched: Watched, health: Callable[[], Health], takes_orders: bool
             if each and each.headline.tone == "ok":  # what it last saw may no longer be so
                 each.headline = replace(each.headline, tone="unknown")
         shortest, longest = _REFRESH_SECONDS
+        refresh = max(shortest, min(longest, *(view.retrain_every for view in views.values())))
+        subsystems = sum(len(view.rows_seen) for view in views.values())
         html = live_page(
             template,
             fleets=fleets,
             problems=problems,
-            refresh=max(shortest, min(longest, *(view.retrain_every for view in views.values()))),
+            refresh=max(refresh, subsystems / _SUBSYSTEMS_A_SECOND),
             takes_orders=takes_orders,
             asked={key: request.args.get(key) for key in ("since", "until", "signal")},
             **context,

@@ -1,0 +1,33 @@
+"""How much of each window a cycle reads.
+
+A cycle copies its rows several times, so a very large fleet gives it an even sample of them. This
+blunts consistency and coalitions only: the detectors that open incidents still see every row.
+"""
+
+from collections.abc import Mapping
+from zlib import crc32
+
+from cpsmon.engine.data.table import Rows, Table
+
+MOST_TEACHERS = 50  # of a peer model
+
+_MOST_WHOLE_WINDOWS = 1000
+_MOST_ROWS = 1_000_000  # over all the windows of a fleet that has more
+_FEWEST_ROWS = 100  # of a window
+
+
+def by_hash(name: str) -> int:
+    """A sort key for choosing some subsystems, so that the choice stays as others come and go."""
+    return crc32(name.encode())
+
+
+def copies(tables: Mapping[str, Table]) -> dict[str, Rows]:
+    """The windows that may teach a peer model stay whole. Twice their number allows for faults."""
+    if len(tables) <= _MOST_WHOLE_WINDOWS:
+        return {name: table.rows() for name, table in tables.items()}
+    whole = set(sorted(tables, key=by_hash)[: 2 * MOST_TEACHERS])
+    most = max(_FEWEST_ROWS, _MOST_ROWS // len(tables))
+    return {
+        name: table.rows(every=1 if name in whole else -(-table.length // most))
+        for name, table in tables.items()
+    }
