@@ -1,29 +1,29 @@
-"""The flags of every command that reads a table, and the reading itself."""
+"""The flags of every command that reads a table, and the reading itself.
+
+pandas is loaded only when a table is read, so that help and mistakes in the flags come at once.
+"""
 
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, cast
 
-import pandas as pd
 from rich.console import Console
 from rich.progress import Progress
 
-from cpsmon.analysis.data.dataset import Dataset
 from cpsmon.cli.arguments import explained
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern
 from cpsmon.config.source import KEY, zone_named
 from cpsmon.errors import InputError
-from cpsmon.ingest.tables.advice import NeedsFlags
-from cpsmon.ingest.tables.columns import Roles, read_columns
-from cpsmon.ingest.tables.dates import DATE_STYLES
-from cpsmon.ingest.tables.files import FileOptions, read_table
-from cpsmon.ingest.tables.recording import Recording, Shape, read_recording
-from cpsmon.ingest.tables.table import Cells
-from cpsmon.ingest.tables.text import plainly
+from cpsmon.ingest.tables.options import DATE_STYLES, FileOptions, Roles, Shape
+from cpsmon.ingest.tables.text import Opener, plainly
+
+if TYPE_CHECKING:
+    from cpsmon.analysis.data.dataset import Dataset
+    from cpsmon.ingest.tables.recording import Recording
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
@@ -109,9 +109,13 @@ def names(text: str) -> list[str]:
 
 def load_dataset(
     path: Path, args: Namespace, spellings: Iterable[str] = (), categorical: Iterable[str] = ()
-) -> Dataset:
+) -> "Dataset":
     """A column that differs from one of `spellings` only in case or spaces takes that spelling."""
+    import pandas as pd
+
     from cpsmon.analysis.data.frames import dataset_from
+    from cpsmon.ingest.tables.columns import read_columns
+    from cpsmon.ingest.tables.files import read_table
 
     roles = _roles(args, None)
     if roles.target is None:
@@ -119,65 +123,88 @@ def load_dataset(
     options = FileOptions(args.encoding, _DECIMAL_MARKS.get(args.decimal), sheet=args.sheet)
     table = read_table(path, options, roles.landmark)
     read_columns(table, roles, options, spellings)
-    columns = {name: _listed(cells) for name, cells in table.columns.items()}
+    columns = {
+        name: [cell if cell == cell else None for cell in cells.tolist()]
+        for name, cells in table.columns.items()
+    }
     features = pd.DataFrame({name: columns[name] for name in roles.features_among(columns)})
     if features.columns.empty:
         raise InputError(f"{path} has no column left to learn from")
     return dataset_from(features, columns[roles.target], {*roles.categorical, *categorical})
 
 
-def _listed(cells: Cells) -> list[object]:
-    return [cell if cell == cell else None for cell in cells.tolist()]
-
-
-def load_recording(args: Namespace, fleet: FleetConfig | None) -> Recording:
+def load_recording(args: Namespace, fleet: FleetConfig | None) -> "Recording":
     """Flags override the fleet's configuration."""
     try:
         zone = zone_named(args.timezone or (fleet.timezone if fleet else "UTC"))
     except ValueError as error:
         raise InputError(f"--timezone: {error}") from None
+    if args.value and not (args.field or args.columns):
+        raise InputError("--value needs --field, the column that names each reading's signal")
+    roles = _roles(args, fleet, _subsystem_column(args, fleet), _time_column(args, fleet))
     shape = Shape(
         args.columns, args.field, args.value, args.file_names, args.split, args.join or ()
     )
-    if args.value and not (args.field or args.columns):
-        raise InputError("--value needs --field, the column that names each reading's signal")
-    subsystem, named_otherwise = (
-        args.subsystem,
-        args.split is not None or args.columns or args.file_names,
-    )
-    if fleet and fleet.subsystem != KEY and len(args.files) == 1 and not named_otherwise:
-        subsystem = subsystem or fleet.subsystem
-    roles = _roles(args, fleet, subsystem, args.time or (fleet.time if fleet else None))
-    if (args.columns or args.field) and not args.time:  # the fleet's names are those of messages
-        roles = replace(roles, time=None)
+
+    from cpsmon.ingest.tables.advice import NeedsFlags
+    from cpsmon.ingest.tables.recording import read_recording
+
+    with _opener_with_progress() as opener:
+        mark = _DECIMAL_MARKS.get(args.decimal)
+        options = FileOptions(args.encoding, mark, args.dates, zone, args.sheet, opener)
+        try:
+            return read_recording(args.files, roles, options, shape)
+        except NeedsFlags as needed:
+            command = _command(args, needed.flags)
+            raise InputError(f"{needed}. To read that, run:\n  {command}") from None
+
+
+def may_have_times(args: Namespace, fleet: FleetConfig | None) -> bool:
+    """Known before any file is read. In a wide or long table, the times are looked for."""
+    return bool(args.columns or args.field or _time_column(args, fleet))
+
+
+def _subsystem_column(args: Namespace, fleet: FleetConfig | None) -> str | None:
+    """The fleet's `subsystem` applies only if neither flags nor file names give the subsystems."""
+    by_flags = args.subsystem or args.split is not None or args.columns or args.file_names
+    if by_flags or len(args.files) > 1 or fleet is None or fleet.subsystem == KEY:
+        return cast(str | None, args.subsystem)
+    return fleet.subsystem
+
+
+def _time_column(args: Namespace, fleet: FleetConfig | None) -> str | None:
+    """The fleet's `time` is a field of its messages, which a wide or long table is not made of."""
+    if args.time or args.columns or args.field or fleet is None:
+        return cast(str | None, args.time)
+    return fleet.time
+
+
+@contextmanager
+def _opener_with_progress() -> Iterator[Opener]:
+    """On a terminal, the file that is being read shows a bar."""
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    if not console.is_terminal:
+        yield plainly
+        return
+    with Progress(console=console, transient=True) as progress:
 
         def with_a_bar(path: Path) -> IO[bytes]:
             for task in progress.task_ids:
                 progress.remove_task(task)
             return progress.open(path, "rb", description="Reading")
 
-        marks, opener = (
-            _DECIMAL_MARKS.get(args.decimal),
-            plainly if progress.disable else with_a_bar,
-        )
-        options = FileOptions(args.encoding, marks, args.dates, zone, args.sheet, opener)
-        try:
-            return read_recording(args.files, roles, options, shape)
-        except NeedsFlags as needed:
-            raise InputError(f"{needed}. To read that, run:\n  {_command(args, needed)}") from None
+        yield with_a_bar
 
 
-def _command(args: Namespace, needed: NeedsFlags) -> str:
-    """The one that was typed, with the flags that it needs."""
+def _command(args: Namespace, flags: Mapping[str, str | None]) -> str:
+    """The command that was typed, with these flags in place of its own. None removes a flag."""
     words, typed = ["cpsmon"], iter(getattr(args, "typed", ()))
     for word in typed:
-        if word in needed.flags:
+        if word in flags:
             next(typed, None)
-        elif word.partition("=")[0] not in needed.flags:
+        elif word.partition("=")[0] not in flags:
             words.append(word)
-    for flag, value in needed.flags.items():
+    for flag, value in flags.items():
         if value is not None:
             words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
     return shlex.join(words)
@@ -194,16 +221,20 @@ def _roles(
         tuple(dict.fromkeys(getattr(args, key) or getattr(fleet, key, None) or ()))
         for key in ("features", "ignore", "categorical")
     )
-    if not args.features:  # the flags may have given a configured column another role
+    # A flag may give a column another role than the configuration does, and the flag wins.
+    if not args.features:
         features = tuple(name for name in features if name != target)
     if not args.ignore:
         ignore = tuple(name for name in ignore if name not in (target, *(args.features or ())))
     needed = {target, subsystem, time, *features, *(args.ignore or ()), *(args.categorical or ())}
     optional = frozenset(name for name in ignore + categorical if name not in needed)
-    watch = [name for name in getattr(args, "watch", None) or () if not set(name) & set("*?[")]
-    watch = [] if watch == ["all"] else watch
+    watch = _watched_columns(args)
     if not args.ignore:
         ignore = tuple(name for name in ignore if name not in watch)
-    return Roles(
-        target, subsystem, time, features or None, ignore, categorical, optional, tuple(watch)
-    )
+    return Roles(target, subsystem, time, features or None, ignore, categorical, optional, watch)
+
+
+def _watched_columns(args: Namespace) -> tuple[str, ...]:
+    """The columns that --watch names in full. A glob and `all` name none."""
+    watch = tuple(name for name in getattr(args, "watch", None) or () if not set(name) & set("*?["))
+    return () if watch == ("all",) else watch

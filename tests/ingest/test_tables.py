@@ -3,6 +3,7 @@ import random
 from argparse import ArgumentParser
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -12,6 +13,9 @@ from cpsmon.cli.table_options import add_recording_arguments, load_dataset, load
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError
+from cpsmon.ingest.tables import parquet
+from cpsmon.ingest.tables.files import read_table
+from cpsmon.ingest.tables.options import FileOptions
 
 MARCH = 1_772_352_000  # 2026-03-01 08:00 UTC
 CLEAN = """\
@@ -27,6 +31,7 @@ ROWS = [
 ]
 ROLES = ["--subsystem", "unit", "--time", "time", "--target", "state"]
 HEADER, *LINES = CLEAN.splitlines(keepends=True)
+PARQUET = Path(__file__).parent / "parquet"  # written by tests/ingest/parquet/write.py
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -84,7 +89,7 @@ def test_a_file_as_users_save_it_gives_the_clean_rows(read, way):
     assert read(SAVED[way], *ROLES) == ROWS
 
 
-@pytest.mark.parametrize("name", ["t.CSV.gz", "t.jsonl", "t.json", "t.parquet", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.CSV.gz", "t.jsonl", "t.json", "t.xlsx"])
 def test_each_format_gives_the_same_rows(read, tmp_path, name):
     frame = pd.DataFrame(
         {"time": pd.Timestamp(row.time, unit="s"), "unit": row.subsystem, **row.values}
@@ -95,11 +100,54 @@ def test_each_format_gives_the_same_rows(read, tmp_path, name):
         "t.CSV.gz": lambda path: path.write_bytes(gzip.compress(CLEAN.encode())),
         "t.jsonl": lambda path: to_json(path, lines=True),
         "t.json": lambda path: to_json(path, indent=2),
-        "t.parquet": frame.to_parquet,
         "t.xlsx": lambda path: frame.to_excel(path, index=False, startrow=2, startcol=1),
     }
     write[name](tmp_path / name)
     assert read(None, *ROLES, name=name) == ROWS
+
+
+@pytest.mark.parametrize("writer", ["pandas-snappy", "pandas-index-gzip", "polars-zstd"])
+def test_parquet_gives_the_same_rows_whoever_wrote_it(read, monkeypatch, writer):
+    monkeypatch.setattr(parquet, "_ROWS_AT_ONCE", 2)
+    assert read((PARQUET / f"{writer}.parquet").read_bytes(), *ROLES, name="t.parquet") == ROWS
+
+
+def test_each_type_of_parquet_column_is_read():
+    columns = read_table(PARQUET / "types.parquet", FileOptions()).columns
+    assert all(pd.isna(cells[1]) for cells in columns.values())
+    assert {name: cells.dropna().tolist() for name, cells in columns.items()} == {
+        "float32": [0.1],
+        "integer": [2**62 + 1],
+        "decimal": [-12345.67],
+        "flag": ["true"],
+        "date": ["2026-03-01"],
+        "clock": ["08:30:00"],
+        "repeated hour": ["2026-10-25T02:30:00+01:00"],
+        "motor.temp": [61.5],
+        "list": [],
+    }
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: CLEAN, lambda whole: whole[:-20], lambda whole: whole[:4] + bytes(99) + whole[103:]],
+    ids=["another format", "cut short", "overwritten"],
+)
+def test_a_damaged_parquet_file_gives_one_message_and_no_backtrace(read, capfd, damage):
+    with pytest.raises(InputError, match="not a readable Parquet file"):
+        read(damage((PARQUET / "pandas-snappy.parquet").read_bytes()), *ROLES, name="t.parquet")
+    assert capfd.readouterr().err == ""
+
+
+def test_a_parquet_file_with_too_many_cells_is_refused(monkeypatch):
+    monkeypatch.setattr(parquet, "_MOST_CELLS", 10)
+    with pytest.raises(InputError, match="the limit is 10 cells"):
+        read_table(PARQUET / "pandas-snappy.parquet", FileOptions())
+
+
+def test_a_code_with_an_underscore_is_not_a_number(read):
+    rows = read("u,x,y\np,1_2,a\np,3_4,a\n", "--subsystem", "u", "--target", "y")
+    assert [row.values["x"] for row in rows] == ["1_2", "3_4"]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +213,6 @@ def test_a_workbook_is_read_from_the_sheet_with_the_target(read, tmp_path):
         ("t.csv", dated("08:00", "09:00"), "line 2: '08:00' in column 'time' is not a date"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot read"),
         ("t.jsonl", '{"a": 1}\n{"a"', "line 2: not JSON"),
-        ("t.parquet", CLEAN, "not a readable Parquet"),
         ("t.xlsx", CLEAN, "not a readable workbook"),
     ],
 )

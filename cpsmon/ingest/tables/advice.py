@@ -13,9 +13,9 @@ import pandas as pd
 from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern
 from cpsmon.errors import InputError
 from cpsmon.ingest.naming import likeness, readings_of, readings_of_titles, split_names
-from cpsmon.ingest.tables.columns import Roles
 from cpsmon.ingest.tables.dates import time_column
 from cpsmon.ingest.tables.numbers import rough_numbers
+from cpsmon.ingest.tables.options import Roles
 from cpsmon.ingest.tables.table import Cells, Table, plain
 from cpsmon.ingest.tables.text import unzipped
 

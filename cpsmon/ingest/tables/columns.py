@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from cpsmon.errors import InputError, suggestion
 from cpsmon.ingest.names import name_from
 from cpsmon.ingest.tables.dates import read_times, time_cells
-from cpsmon.ingest.tables.files import FileOptions
 from cpsmon.ingest.tables.numbers import numeric_columns, read_numbers, warn_of_text
+from cpsmon.ingest.tables.options import FileOptions, Roles
 from cpsmon.ingest.tables.spellings import unify_spellings
 from cpsmon.ingest.tables.table import Cells, Table, each
 
@@ -16,44 +15,15 @@ _log = logging.getLogger(__name__)
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-@dataclass(frozen=True)
-class Roles:
-    target: str | None
-    subsystem: str | None = None
-    time: str | None = None
-    features: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    # Names that come from a configuration, which may describe more than one file holds.
-    optional: frozenset[str] = frozenset()
-    watch: tuple[str, ...] = ()  # names, without any globs
-
-    def __post_init__(self) -> None:
-        single = [name for name in (self.target, self.subsystem, self.time) if name is not None]
-        if len(set(single)) < len(single) or self.target in (*(self.features or ()), *self.ignore):
-            raise InputError(
-                "the target, the subsystem and the time need a column each, "
-                "and the target cannot be a feature or ignored"
-            )
-
-    @property
-    def landmark(self) -> str | None:
-        """A column by which the header is recognised."""
-        return self.target or self.subsystem or (self.time and self.time.rpartition(",")[2])
-
-    def features_among(self, columns: Iterable[str]) -> list[str]:
-        others = {self.target, self.subsystem, self.time, *self.ignore}
-        return [name for name in self.features or columns if name not in others]
-
-    def find_in(self, table: Table) -> None:
-        """Spell the table's columns of readings as they are spelled here."""
-        named = (self.target, *(self.features or ()), *self.ignore, *self.categorical, *self.watch)
-        for name in filter(None, named):
-            if name not in self.optional:
-                table.require(name)
-            elif not table.adopt(name):
-                hint = suggestion(name, table.columns)
-                _log.warning("%s has no column %r%s", table.path, name, hint)
+def find_roles(table: Table, roles: Roles) -> None:
+    """Spell the table's columns of readings as `roles` spell them."""
+    named = (roles.target, *(roles.features or ()), *roles.ignore, *roles.categorical, *roles.watch)
+    for name in filter(None, named):
+        if name not in roles.optional:
+            table.require(name)
+        elif not table.adopt(name):
+            hint = suggestion(name, table.columns)
+            _log.warning("%s has no column %r%s", table.path, name, hint)
 
 
 def read_columns(
@@ -65,7 +35,7 @@ def read_columns(
     """
     names = [roles.subsystem] if roles.subsystem else []
     find_keys(table, names, roles.time)
-    roles.find_in(table)
+    find_roles(table, roles)
     for name in spellings:
         table.adopt(name)
     features = roles.features_among(table.columns)

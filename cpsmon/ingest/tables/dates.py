@@ -4,21 +4,20 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 from dateutil import parser
 
 from cpsmon.analysis.data.values import reading
 from cpsmon.errors import InputError
-from cpsmon.ingest.tables.files import FileOptions
-from cpsmon.ingest.tables.grids import TEXT
+from cpsmon.ingest.tables.options import FileOptions
+from cpsmon.ingest.tables.packed_text import TEXT
 from cpsmon.ingest.tables.repeated_hour import repeats_after, with_second_passes
-from cpsmon.ingest.tables.table import Cells, Table, distinct, each, first_row
+from cpsmon.ingest.tables.table import Cells, Table, distinct, each, first_row, slices
 from cpsmon.ingest.times import parse_time
-
-DATE_STYLES = ("day-first", "month-first", "spreadsheet", "epoch")
 
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?(.*)")
 _COMPACT = re.compile(
@@ -46,9 +45,17 @@ def time_cells(table: Table, name: str) -> Cells:
     first, *others = (table.columns.pop(part) for part in dict.fromkeys(names))
     if not others:
         return first
-    day = each(first, lambda cell: re.sub(r"[T ]0?0:00(:00)?$", "", _text(cell)) or None)
-    clocks = (each(cells, lambda cell: _text(cell) or None).astype(TEXT) for cells in others)
-    return reduce(lambda before, clock: before + " " + clock, clocks, day.astype(TEXT))
+    parts = zip(*map(slices, [first, *others]), strict=True)
+    return pd.concat([_date_with_clock(*part) for part in parts])
+
+
+def _date_with_clock(dates: Cells, *clocks: Cells) -> Cells:
+    """A spreadsheet writes a date with a clock of midnight, which gives way to the real one."""
+    days = each(dates, lambda cell: re.sub(r"[T ]0?0:00(:00)?$", "", _text(cell)) or None)
+    texts = [days, *(each(cells, lambda cell: _text(cell) or None) for cells in clocks)]
+    complete = pd.concat(texts, axis=1).dropna()
+    joined = list(map(" ".join, complete.to_numpy().tolist()))
+    return pd.Series(joined, complete.index, dtype=TEXT).reindex(dates.index)
 
 
 def read_times(

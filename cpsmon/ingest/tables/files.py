@@ -4,9 +4,6 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, date, time, tzinfo
-from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,30 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpsmon.analysis.data.values import reading
 from cpsmon.config.limits import Limits
 from cpsmon.errors import InputError, Rejected, suggestion
 from cpsmon.ingest.json_text import flatten, parse_json
 from cpsmon.ingest.tables import text
-from cpsmon.ingest.tables.grids import TEXT, Line, table_from
+from cpsmon.ingest.tables.grids import Line, table_from
 from cpsmon.ingest.tables.header import HEADER_WITHIN, header_naming
-from cpsmon.ingest.tables.table import Cells, Table
+from cpsmon.ingest.tables.options import FileOptions
+from cpsmon.ingest.tables.packed_text import TEXT
+from cpsmon.ingest.tables.table import Cells, Table, as_cell
 
 _DELIMITERS = "\t;|,"  # the comma last, since it also stands inside numbers
-_MOST_PARQUET_CELLS = 200_000_000
 _RECORDS_AT_ONCE = 20_000
-
-
-@dataclass(frozen=True)
-class FileOptions:
-    """What a file may leave open."""
-
-    encoding: str | None = None
-    decimal: str | None = None
-    dates: str | None = None
-    zone: tzinfo = UTC
-    sheet: str | None = None
-    opener: text.Opener = text.plainly
 
 
 def read_table(path: Path, options: FileOptions, known: str | None = None) -> Table:
@@ -45,7 +30,9 @@ def read_table(path: Path, options: FileOptions, known: str | None = None) -> Ta
     lines = text.read_lines(path, options.encoding, options.opener)
     match text.unzipped(path).suffix.lower():
         case ".parquet" | ".pq":
-            table = _read_parquet(path, text.read_bytes(path, text.MOST_STREAMED))
+            from cpsmon.ingest.tables.parquet import read_parquet_table
+
+            table = read_parquet_table(path)
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
             table = _read_workbook(path, text.read_bytes(path), options.sheet, known)
         case ".jsonl" | ".ndjson" | ".json":
@@ -105,7 +92,7 @@ def _records(
             for record in document if isinstance(document, list) else [document]:
                 if not isinstance(record, dict):
                     raise Rejected("not_a_row", "a row must be a JSON object")
-                yield number, {name: _cell(value) for name, value in flatten(record).items()}
+                yield number, {name: as_cell(value) for name, value in flatten(record).items()}
         except Rejected as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         if whole:
@@ -127,35 +114,6 @@ def _packed(cells: Cells) -> Cells:
     return cells.astype(TEXT if kind == "string" else float if kind == "floating" else object)
 
 
-def _read_parquet(path: Path, content: bytes) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def cells_of(column: Any) -> Cells:
-        if column.type == pa.float32():  # through text, so that 0.1 stays 0.1
-            column = column.cast(pa.string()).cast(pa.float64())
-        if column.type == pa.float64():
-            return pd.Series(column.to_numpy())
-        if pa.types.is_nested(column.type):
-            return pd.Series(np.full(len(column), np.nan))
-        coded = column.combine_chunks().dictionary_encode()
-        values = np.array([*map(_cell, coded.dictionary.to_pylist()), None], dtype=object)
-        return pd.Series(values[coded.indices.fill_null(-1).to_numpy()], dtype=object)
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        if file.metadata.num_rows * file.metadata.num_columns > _MOST_PARQUET_CELLS:
-            raise text.too_large(path, f"{_MOST_PARQUET_CELLS:,} cells")
-        table = file.read().flatten()
-        names = [name for name in table.column_names if not name.startswith("__index_level_")]
-        columns = {name.strip(): cells_of(table[name]) for name in names}
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
-    return Table(path, columns, np.arange(1, table.num_rows + 1))
-
-
 def _read_workbook(path: Path, content: bytes, sheet: str | None, known: str | None) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -173,15 +131,5 @@ def _read_workbook(path: Path, content: bytes, sheet: str | None, known: str | N
     fitting = [name for name in grids if header_naming(known, grids[name]) is not None] or [*grids]
     if len(fitting) > 1:
         raise InputError(f"{path} has the sheets {', '.join(fitting)}; choose one with --sheet")
-    rows = (list(map(_cell, row)) for name in fitting for row in grids[name])
+    rows = (list(map(as_cell, row)) for name in fitting for row in grids[name])
     return table_from(path, enumerate(rows, 1), known)
-
-
-def _cell(value: object) -> Any:
-    if isinstance(value, bool):
-        return reading(value)
-    if isinstance(value, str | int | float):
-        return value
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return float(value) if isinstance(value, Decimal) else None

@@ -3,7 +3,7 @@
 import logging
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -14,11 +14,10 @@ import pandas as pd
 
 from cpsmon.errors import InputError
 from cpsmon.ingest.tables.header import ANNOTATIONS, HEADER_WITHIN, filled, find_header, title
-from cpsmon.ingest.tables.table import Table
+from cpsmon.ingest.tables.packed_text import TEXT
+from cpsmon.ingest.tables.table import Cells, Table
 
 Line = tuple[int, list[Any]]  # its number in the file, and its cells
-
-TEXT = pd.StringDtype("pyarrow")
 
 _log = logging.getLogger(__name__)
 _RULE = re.compile(r"[-=_*\s]*")
@@ -34,17 +33,16 @@ def table_from(path: Path, grid: Iterator[Line], known: str | None, delimiter: s
     last, titles = find_header([row for _, row in top], known)
     header, lines, nameless = top[last][1], array("i"), set[int]()
     _check_titles(path, top[last][0], titles)
-    parts: list[pd.DataFrame] = []
+    parts: dict[str, list[Cells]] = defaultdict(list)
     rows: list[list[Any]] = []
 
     def pack() -> None:
-        columns = {}
+        index = pd.RangeIndex(len(lines) - len(rows), len(lines))
         for number, (name, *cells) in enumerate(zip_longest(titles, *rows), 1):
             if name:
-                columns[name] = pd.Series(cells, dtype=TEXT if delimiter else object)
+                parts[name].append(pd.Series(cells, index, dtype=TEXT if delimiter else object))
             elif any(map(title, cells)):
                 nameless.add(number)
-        parts.append(pd.DataFrame(columns))
         rows.clear()
 
     annotated = False
@@ -69,9 +67,13 @@ def table_from(path: Path, grid: Iterator[Line], known: str | None, delimiter: s
     pack()
     for number in sorted(nameless):
         _log.warning("%s: left out column %d, which has no name", path, number)
-    whole = pd.concat(parts, ignore_index=True)
-    unwanted = _OF_THE_QUERY if {"result", "table", "_time"} <= {*whole} else ()
-    columns = {str(name): cells for name, cells in whole.items() if name not in unwanted}
+    unwanted = _OF_THE_QUERY if {"result", "table", "_time"} <= {*parts} else ()
+    # Each column's parts are freed as it is joined, so that the table is never held twice.
+    columns = {
+        name: pd.concat(parts.pop(name)).reindex(pd.RangeIndex(len(lines)))
+        for name in list(parts)
+        if name not in unwanted
+    }
     return Table(path, columns, np.asarray(lines), delimiter)
 
 

@@ -12,9 +12,10 @@ from cpsmon.analysis.peers.arrays import Array
 from cpsmon.engine.report import iso_time
 from cpsmon.errors import InputError
 from cpsmon.ingest.tables.alignment import values_at
-from cpsmon.ingest.tables.columns import Roles, read_columns
-from cpsmon.ingest.tables.dates import DATE_STYLES, time_column
-from cpsmon.ingest.tables.files import FileOptions, read_table
+from cpsmon.ingest.tables.columns import read_columns
+from cpsmon.ingest.tables.dates import time_column
+from cpsmon.ingest.tables.files import read_table
+from cpsmon.ingest.tables.options import DATE_STYLES, FileOptions, Roles
 from cpsmon.ingest.tables.series import Series, readings_in
 from cpsmon.ingest.tables.table import Table, distinct, plain
 

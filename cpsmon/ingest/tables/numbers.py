@@ -8,17 +8,27 @@ import logging
 import math
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from cpsmon.analysis.data.dataset import Floats
 from cpsmon.analysis.data.values import reading
 from cpsmon.errors import InputError
-from cpsmon.ingest.tables.table import Cells, Table, distinct, each, first_row, is_text
+from cpsmon.ingest.tables.packed_text import PackedText
+from cpsmon.ingest.tables.table import (
+    Cells,
+    Table,
+    distinct,
+    each,
+    first_row,
+    is_text,
+    slices,
+)
 from cpsmon.ingest.tables.units import common_unit, is_known
 
 _log = logging.getLogger(__name__)
@@ -112,13 +122,20 @@ def _evidence(cells: Cells, sizes: dict[str, float]) -> tuple[str | None, str | 
 def _convert(cells: Cells, mark: str, sizes: dict[str, float]) -> Cells:
     if cells.dtype.kind == "f":
         return cells.where(np.isfinite(cells))
-    if mark == "." and isinstance(cells.dtype, pd.StringDtype):  # the usual column, all at once
-        try:
-            numbers = np.asarray(pa.array(cells.replace("", None)).cast(pa.float64()))
-            return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan), cells.index)
-        except pa.ArrowInvalid:
-            pass
+    if mark == "." and isinstance(cells.array, PackedText):
+        with suppress(ValueError):
+            parts = [_plain_numbers(cast(PackedText, part.array)) for part in slices(cells)]
+            return pd.Series(np.concatenate(parts), cells.index)
     return each(cells, partial(_read, mark=mark, sizes=sizes))
+
+
+def _plain_numbers(cells: PackedText) -> Floats:
+    """The fast way for the usual column. Raises ValueError if a cell is not a plain number."""
+    codes, texts = cells.stored()
+    if "_" in "".join(texts):
+        raise ValueError("float() would read the code 1_2 as twelve")
+    numbers = np.array([float(text or "nan") for text in texts] + [np.nan])
+    return np.where(np.isfinite(numbers), numbers, np.nan)[codes]
 
 
 def _read(cell: Any, mark: str, sizes: dict[str, float]) -> Any:

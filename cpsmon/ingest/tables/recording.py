@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cpsmon.analysis.data.dataset import Floats
 from cpsmon.analysis.peers.arrays import Array
@@ -16,11 +15,12 @@ from cpsmon.errors import InputError
 from cpsmon.ingest.names import name_from
 from cpsmon.ingest.tables import advice
 from cpsmon.ingest.tables.alignment import rows_from, scaled, sizes_of
-from cpsmon.ingest.tables.columns import Roles, read_columns
+from cpsmon.ingest.tables.columns import find_roles, read_columns
 from cpsmon.ingest.tables.dates import time_column
-from cpsmon.ingest.tables.files import FileOptions, read_table
+from cpsmon.ingest.tables.files import read_table
 from cpsmon.ingest.tables.header import JOINT
 from cpsmon.ingest.tables.joining import add_columns, joined_columns
+from cpsmon.ingest.tables.options import FileOptions, Roles, Shape
 from cpsmon.ingest.tables.rows import Rows
 from cpsmon.ingest.tables.series import Series, long_series, named, wide_series
 from cpsmon.ingest.tables.table import NoSuchColumn, Table, plain
@@ -28,18 +28,6 @@ from cpsmon.ingest.tables.table import NoSuchColumn, Table, plain
 _log = logging.getLogger(__name__)
 
 _Read = tuple[Array, Floats | None, pd.DataFrame]  # each row's subsystem, time and values
-
-
-@dataclass(frozen=True)
-class Shape:
-    """How the files are laid out, as the flags of the same names say."""
-
-    columns: str | None = None
-    field: str | None = None
-    value: str | None = None
-    file_names: str | None = None
-    split: int | None = None
-    join: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -67,9 +55,8 @@ def read_recording(
         add_columns(values, joined_columns(path, names, times, roles, options), path)
     if shape.columns or shape.field or shape.join:
         table = Table(paths[0], {str(n): cells for n, cells in values.items()}, np.zeros(0, int))
-        roles.find_in(table)
+        find_roles(table, roles)
         values.columns = pd.Index(table.columns)
-    pa.default_memory_pool().release_unused()  # the files' text, which the replay can use better
     rows = Rows.in_order(names, times, values)
     _warn_of_lookalikes(rows.subsystems)
     return Recording(rows if shape.split is None else rows.dealt(roles.target, shape.split), roles)

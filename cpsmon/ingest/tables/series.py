@@ -15,10 +15,10 @@ from cpsmon.errors import InputError
 from cpsmon.ingest.layouts import is_good
 from cpsmon.ingest.names import name_from
 from cpsmon.ingest.naming import likeness, split_names
-from cpsmon.ingest.tables.columns import Roles, find_keys, read_columns, read_keys
-from cpsmon.ingest.tables.files import FileOptions
+from cpsmon.ingest.tables.columns import find_keys, read_columns, read_keys
 from cpsmon.ingest.tables.header import JOINT
 from cpsmon.ingest.tables.numbers import read_numbers, warn_of_text
+from cpsmon.ingest.tables.options import FileOptions, Roles
 from cpsmon.ingest.tables.table import Cells, Table, each, plain
 
 _log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def _if_good(table: Table, cells: Cells) -> Cells:
             if (good == 1).mean() > 0.1 and (bad := good == 0).any():
                 told = "%s: %d readings count as missing, since column %r does not call them good"
                 _log.warning(told, table.path, bad.sum(), name)
-                return cells.mask(bad)
+                return cells[~bad].reindex(cells.index)
     return cells
 
 

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from cpsmon.analysis.data.dataset import Ints
+from cpsmon.analysis.data.values import reading
 from cpsmon.errors import InputError, suggestion
+from cpsmon.ingest.tables.packed_text import PackedText
 
 if TYPE_CHECKING:
     Cells: TypeAlias = pd.Series[Any]
@@ -20,7 +24,8 @@ else:
     Cells = pd.Series
 
 _log = logging.getLogger(__name__)
-_CELLS_AT_ONCE = 100_000  # as Python objects
+_CELLS_AT_ONCE = 100_000
+_FIRST_LOOK = 100  # cells
 
 
 class NoSuchColumn(InputError):
@@ -81,23 +86,45 @@ def plain(name: str) -> str:
     return re.sub(r"^#(?=\s)|[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _slices(cells: Cells) -> Iterator[Cells]:
+def as_cell(value: object) -> Any:
+    """A value from a format that has types, as text, a number or None."""
+    if isinstance(value, bool):
+        return reading(value)
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return float(value) if isinstance(value, Decimal) else None
+
+
+def slices(cells: Cells) -> Iterator[Cells]:
+    """The column in parts that are small enough to hold as Python objects."""
     for start in range(0, len(cells) or 1, _CELLS_AT_ONCE):
         yield cells.iloc[start : start + _CELLS_AT_ONCE]
 
 
+def _coded(cells: Cells) -> tuple[Ints, list[Any]]:
+    """Each cell's place among the distinct values, or -1 if it is missing; and those values."""
+    if isinstance(cells.array, PackedText):
+        return cells.array.coded()
+    codes, values = pd.factorize(cells)
+    return codes, values.tolist()
+
+
 def distinct(cells: Cells) -> Iterator[Any]:
     """The cells that are not missing, in their order and with few repeats."""
-    for part in _slices(cells):
-        yield from part.dropna().unique().tolist()
+    # Most callers have their answer after a few cells, so those come before a slice is unpacked.
+    yield from (first := _coded(cells.iloc[:_FIRST_LOOK])[1])
+    for number, part in enumerate(slices(cells)):
+        yield from _coded(part)[1][0 if number else len(first) :]
 
 
 def each(cells: Cells, read: Callable[[Any], Any]) -> Cells:
     """`read` of every cell that is not missing. Floats and None are packed as floats."""
     parts = []
-    for part in _slices(cells):
-        codes, values = pd.factorize(part)
-        found = [*map(read, values.tolist()), None]
+    for part in slices(cells):
+        codes, values = _coded(part)
+        found = [*map(read, values), None]
         numeric = {*map(type, found)} <= {float, type(None)}
         parts.append(np.array(found, dtype=float if numeric else object)[codes])
     joined = np.concatenate(parts)
