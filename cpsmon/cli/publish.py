@@ -5,7 +5,7 @@ import threading
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
@@ -18,7 +18,9 @@ from cpsmon.engine.data.rows import Row
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.ingest.encoding import Encoder
 from cpsmon.ingest.mqtt.client import broker_name, connected
-from cpsmon.ingest.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from cpsmon.ingest.tables.rows import Rows
 
 IN_FLIGHT = 200
 PATIENCE = 30.0  # seconds without an acknowledgement
@@ -52,7 +54,7 @@ def run(args: Namespace) -> None:
     )
 
 
-def _paced(rows: Rows, rate: float | None) -> Iterator[Row]:
+def _paced(rows: "Rows", rate: float | None) -> Iterator[Row]:
     console, start = Console(stderr=True), time.monotonic()
     shown = track(rows, "Publishing", console=console, disable=not console.is_terminal)
     for sent, row in enumerate(shown):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 
+from cpsmon.analysis.data.digits import short_number, tell_apart
 from cpsmon.analysis.evidence import Cause, Measurement, SensorFault
-from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
 from cpsmon.engine.report import Alert, AlertKind, Explanation, Incident, Moment, Order, Target
 
 _MOST_NAMES = 12

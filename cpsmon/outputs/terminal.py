@@ -7,7 +7,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from cpsmon.analysis.rules.rule_sets import short_number, tell_apart
+from cpsmon.analysis.data.digits import short_number, tell_apart
 from cpsmon.engine import wording
 from cpsmon.engine.report import Alert, Explanation, Incident, Rank, Report, SubsystemReport
 from cpsmon.engine.wording import duration, group_summary, listing, status

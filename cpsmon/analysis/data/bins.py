@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from cpsmon.analysis.data.dataset import Floats, Ints
-from cpsmon.analysis.rules.rule_sets import short_number
+from cpsmon.analysis.data.digits import short_number
 
 BINS = 4
 _TOLERATED_SHIFT = 0.15  # of all rows, across any one edge
