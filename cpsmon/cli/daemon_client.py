@@ -1,6 +1,7 @@
 """How commands find a running daemon, and ask it over HTTP.
 
-Each reads only the key of the configuration that it needs, so none needs the daemon's secrets.
+A command reads only the keys of the configuration that it needs, so that it works for a user who
+cannot read the daemon's secrets.
 """
 
 import os
@@ -14,12 +15,11 @@ from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 import orjson
-import yaml
 from pydantic import TypeAdapter
 
 from cpsmon.cli.arguments import explained
 from cpsmon.config.http import HttpConfig
-from cpsmon.config.loader import load_config, validated
+from cpsmon.config.loader import read_document, validated, with_variables
 from cpsmon.config.moments import parse_when
 from cpsmon.config.root import default_state_dir
 from cpsmon.engine.report import Report
@@ -149,30 +149,31 @@ def _http_settings(config: Path | None) -> HttpConfig:
         find_credentials(config)
         section = _document(config).get("http")
         settings = {k: v for k, v in section.items() if v} if isinstance(section, dict) else {}
-    given = {key: os.environ.get(f"CPSMON_HTTP_{key.upper()}") for key in HttpConfig.model_fields}
-    if given["token"] or given["token_file"]:  # for a user who cannot read the daemon's file
+    given = _from_variables().get("http", {})
+    if given.keys() & {"token", "token_file"}:  # for a user who cannot read the daemon's token file
         settings = {key: value for key, value in settings.items() if "token" not in key}
-    settings |= {key: value for key, value in given.items() if value}
+    settings |= given
     return validated(HttpConfig, settings, f"{config or 'CPSMON_*'}: http")
 
 
 def state_dir_of(config: Path) -> Path:
-    if given := os.environ.get("CPSMON_STATE_DIR") or _document(config).get("state_dir"):
+    if given := _from_variables().get("state_dir") or _document(config).get("state_dir"):
         return Path(str(given)).expanduser()
     if config == SERVICE_CONFIG and any(map(os.path.lexists, (SERVICE_STATE, _SERVICE_UNIT))):
         return SERVICE_STATE
     return default_state_dir().expanduser()
 
 
+def _from_variables() -> dict[str, Any]:
+    """The keys that the environment sets. An empty variable counts as unset."""
+    return with_variables({}, {name: value for name, value in os.environ.items() if value})
+
+
 def _document(config: Path) -> dict[str, Any]:
-    """The file as it is written, unchecked. Only the default one may be absent."""
-    try:
-        with config.open("rb") as file:
-            document = yaml.load(file, yaml.BaseLoader)
-        if isinstance(document, dict):
-            return {key: value for key, value in document.items() if value not in ("~", "null")}
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        if config == SERVICE_CONFIG and isinstance(error, OSError):
-            return {}
-    load_config(config)  # raises the error that the daemon would give
-    return {}
+    """A mistake in another key must not keep a command from a daemon that is still running.
+
+    The service's own file may be absent or closed to this user, and then the defaults apply.
+    """
+    if config == SERVICE_CONFIG and not os.access(config, os.R_OK):
+        return {}
+    return read_document(config, strict=False)

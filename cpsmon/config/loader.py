@@ -25,26 +25,39 @@ class _TextLoader(yaml.BaseLoader):
         return None if node.style is None and node.value in ("", "~", "null") else node.value
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        """Refuse a repeated key, leave out an empty one, and apply `<<` merges."""
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
+        """Leave out a key that has no value, and apply `<<` merges."""
         own = super().construct_mapping(node, deep)
         merged = own.pop("<<", None)
         inherited = merged if isinstance(merged, dict) else {}
         return {k: v for k, v in (inherited | own).items() if v is not None}
 
 
+class _StrictLoader(_TextLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
 def load_config(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
+    document = with_variables(read_document(path), environment)
+    return validated(Config, document, str(path))
+
+
+def read_document(path: Path, strict: bool = True) -> dict[str, Any]:
+    """The file's keys and values as text, not yet validated. `strict` refuses a repeated key."""
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST_FILE + 1)
         if len(content) > _LARGEST_FILE:
             raise InputError(f"{path} is larger than 1 MiB, so it is no configuration")
-        document = yaml.load(content, _TextLoader)
+        document = yaml.load(content, _StrictLoader if strict else _TextLoader)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -56,13 +69,18 @@ def load_config(path: Path, environment: Mapping[str, str] = os.environ) -> Conf
         raise InputError(f"{path} is not YAML text in UTF-8") from None
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold keys and values, with at least 'fleets'")
+    return document
+
+
+def with_variables(document: dict[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
+    """Set the keys that the CPSMON_* variables name in `document`, and return it."""
     for variable in sorted(environment):
         if variable.startswith(_PREFIX):
             try:
                 _override(document, Config, variable.removeprefix(_PREFIX), environment[variable])
             except (yaml.YAMLError, RecursionError):
                 raise InputError(f"{variable} should be a list, such as [a, b]") from None
-    return validated(Config, document, str(path))
+    return document
 
 
 def validated(model: type[Model], document: Mapping[str, Any], source: str) -> Model:
@@ -117,13 +135,15 @@ def _section(annotation: Any) -> type[BaseModel] | None:
 def _override(node: dict[str, Any], model: type[BaseModel], variable: str, value: str) -> None:
     """Set the key that `variable` spells, with _ or __ between levels.
 
-    Other CPSMON_* variables are not errors: Kubernetes sets several for a service of that name.
+    Keys and fleet names hold underscores too, so only the model and the file's own fleets can say
+    where a level ends. A variable that spells no key is ignored, because Kubernetes sets several
+    CPSMON_* variables for a service of that name.
     """
     for key, field in model.model_fields.items():
         section = _section(field.annotation)
         if variable.lower() == key and section is None:
             is_list = value.startswith("[") and value.endswith("]")
-            node[key] = yaml.load(value, _TextLoader) if is_list else value
+            node[key] = yaml.load(value, _StrictLoader) if is_list else value
         elif section and (rest := _after(variable, key)) and isinstance(node.get(key, {}), dict):
             child = node.get(key, {})
             if section is FleetConfig:
@@ -137,5 +157,6 @@ def _override(node: dict[str, Any], model: type[BaseModel], variable: str, value
 
 
 def _after(variable: str, key: str) -> str:
+    """What follows `key` and its underscores; empty if the variable does not start with it."""
     prefix = key.upper().replace("-", "_").replace(".", "_") + "_"
     return variable[len(prefix) :].lstrip("_") if variable.upper().startswith(prefix) else ""

@@ -1,3 +1,4 @@
+import socket
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,18 @@ def test_a_broken_list_in_a_variable_is_named(saved, monkeypatch):
     result = cpsmon("check", "--config", saved(MINIMAL))
     assert result.status == 2
     assert "CPSMON_FLEETS_GRID_IGNORE should be a list" in result.err
+
+
+@pytest.mark.parametrize("variable", ["CPSMON_HTTP_LISTEN", "CPSMON_HTTP__LISTEN"])
+def test_commands_look_for_the_daemon_where_a_variable_puts_it(saved, monkeypatch, variable):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unanswered.getsockname()[1]}"
+        monkeypatch.setenv(variable, address)
+        # A repeated key elsewhere in the file does not keep the command from a running daemon.
+        text = MINIMAL + "    target: again\nhttp:\n  listen: no port\n  token_file: null\n"
+        result = cpsmon("status", "--config", saved(text))
+    assert f"no daemon answers at http://{address}" in result.err
 
 
 def test_a_missing_file_is_named(tmp_path):
