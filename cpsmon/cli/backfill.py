@@ -12,11 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from cpsmon.backfill import Backfill, Outcome
 from cpsmon.cli.daemon_client import SERVICE_CONFIG, find_credentials, state_dir_of
-from cpsmon.cli.table_options import add_recording_arguments, load_recording
+from cpsmon.cli.table_options import add_recording_arguments, load_recording, may_have_times
 from cpsmon.config.loader import choose_fleet, load_config
 from cpsmon.errors import InputError, ServiceError
 from cpsmon.store.directory import InUse
 from cpsmon.store.store import Store
+
+_NO_TIMES = "a backfill needs the rows' times; name their column with --time"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,6 +34,8 @@ def run(args: Namespace) -> None:
         given = getattr(args, key)
         if given and (given if key == "target" else tuple(given)) != getattr(fleet, key):
             raise InputError(f"--{key}: the daemon goes by its configuration, so set {key} there")
+    if not may_have_times(args, fleet):  # before a large file is read, or a store is created
+        raise InputError(_NO_TIMES)
     try:
         store = Store(directory)
     except InUse:
@@ -42,7 +46,7 @@ def run(args: Namespace) -> None:
     with closing(store), threadpool_limits(1):
         rows = load_recording(args, fleet).rows
         if rows.times is None:
-            raise InputError("a backfill needs the rows' times; name their column with --time")
+            raise InputError(_NO_TIMES)
         rows = replace(rows, values=rows.values.drop(columns=args.ignore or [], errors="ignore"))
         with Progress(console=Console(stderr=True)) as progress:
             track = partial(progress.track, description="Backfilling")

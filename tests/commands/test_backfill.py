@@ -115,3 +115,10 @@ def test_it_says_so_if_a_daemon_holds_the_store(site):
     result = site.backfill(TABLE)
     assert result.status == 1 and "a daemon, or another backfill, holds the store" in result.err
     wire.core.close()
+
+
+def test_without_times_it_stops_before_it_reads_a_file_or_makes_a_store(site):
+    site.config.write_text(site.config.read_text().replace("    time: t\n", ""))
+    result = cpsmon("backfill", site.folder / "absent.csv", "--config", site.config)
+    assert result.status == 2 and "name their column with --time" in result.err
+    assert not (site.folder / "state").exists()
