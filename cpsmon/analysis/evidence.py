@@ -9,6 +9,11 @@ SHORTEST_RUN = 50  # readings, of a sensor fault
 # A departure lasts until its score falls below this share of the score that flagged it.
 HOLD = 0.5
 
+# The configuration and the engine's reports both need these three, and may both import from here.
+Action = Literal["ack", "accept", "mute", "exclude", "include", "reset"]
+AlertKind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped", "impaired"]
+Severity = Literal["warning", "critical"]
+
 Measure = Literal["consistency", "loss", "residual", "same_time"]
 SensorFault = Literal["stuck", "vanished"]
 

@@ -8,11 +8,12 @@ import logging
 import os
 import re
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, SecretStr, model_validator
 
+from cpsmon.analysis.evidence import AlertKind, Severity
 from cpsmon.config.base import Duration, Name, Section
 from cpsmon.config.secrets import SecretFile, read_secret
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 
 _ADDRESS_KEYS = ("webhook", "webhook_file", "apprise", "apprise_file")
-_Kind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped", "impaired"]
 
 
 def _one_or_more(value: object) -> object:
@@ -40,8 +40,8 @@ class ReceiverConfig(Section):
     apprise_file: SecretFile | None = None
     # Which alerts it gets. By default all.
     fleets: Annotated[tuple[Name, ...], _ONE_OR_MORE] | None = None
-    kinds: Annotated[tuple[_Kind, ...], _ONE_OR_MORE] | None = None
-    severity: Literal["warning", "critical"] = "warning"  # the lowest
+    kinds: Annotated[tuple[AlertKind, ...], _ONE_OR_MORE] | None = None
+    severity: Severity = "warning"  # the lowest that it gets
     repeat: Duration | None = None  # of a critical alert, until it is acknowledged
     headers: dict[str, SecretStr] = {}  # noqa: RUF012 (pydantic copies it)
     header_files: dict[str, SecretFile] = {}  # noqa: RUF012

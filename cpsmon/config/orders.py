@@ -1,9 +1,10 @@
 """What an operator may ask of the daemon, from a command or over HTTP."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AwareDatetime, BeforeValidator, ConfigDict, Field, model_validator
 
+from cpsmon.analysis.evidence import Action
 from cpsmon.config.base import Duration, Name, Section
 
 _LONGEST_NOTE = 2000  # characters
@@ -26,7 +27,7 @@ def _several(value: object) -> object:
 class OrderRequest(Section):
     model_config = ConfigDict(str_strip_whitespace=True)
 
-    action: Literal["ack", "accept", "mute", "exclude", "include", "reset"]
+    action: Action
     fleet: Name | None = None  # may be left out if the subsystems or the incident say which
     subsystems: Annotated[tuple[Name, ...], BeforeValidator(_several)] = ()
     incident: Name | None = None

@@ -64,8 +64,10 @@ class TextPattern:
         return [*found, rest]
 
     def match(self, text: str) -> Names | None:
-        if (parts := self.parts(text)) is None:
-            return None
+        return None if (parts := self.parts(text)) is None else self.names_in(parts)
+
+    def names_in(self, parts: Sequence[str]) -> Names:
+        """`parts` are what the method of that name gave."""
         return Names(*(name or None for name in _joined(self.placeholders, parts)))
 
     def fill(self, names: Mapping[str, str]) -> str:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal, Self
 
+from cpsmon.analysis.evidence import Action as Action
+from cpsmon.analysis.evidence import AlertKind as AlertKind
 from cpsmon.analysis.evidence import Involvement, Measurement, Outcome, SensorFault
+from cpsmon.analysis.evidence import Severity as Severity
 
 State = Literal[
     "warming_up", "ok", "suspect", "drifting", "silent", "stopped", "excluded", "unknown"
 ]
-AlertKind = Literal["drift", "silent", "sensor", "split", "no_data", "stopped", "impaired"]
-Action = Literal["ack", "accept", "mute", "exclude", "include", "reset"]
-Severity = Literal["warning", "critical"]
 Moment = str | int  # a time, or in a recording without times the position of a row
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -128,10 +128,10 @@ def _tried(text: str, levels: Mapping[str, float]) -> Reading:
     pattern = TextPattern(text)
     parts = {name: found for name in levels if (found := pattern.parts(name)) and all(found)}
     series = {}
-    for name in parts:
-        names = pattern.match(name)
-        if names and names.subsystem and "/" not in names.subsystem:
-            series[names.subsystem, names.field or ""] = levels[name]
+    for name, found in parts.items():
+        subsystem, field = pattern.names_in(found)
+        if subsystem and "/" not in subsystem:
+            series[subsystem, field or ""] = levels[name]
     score, members = likeness(series)
     if pattern.placeholders.count(SUBSYSTEM) < 2:
         return Reading(text, score, members)
