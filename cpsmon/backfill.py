@@ -1,7 +1,8 @@
 """Recorded rows into the store, as if the daemon had been running all along.
 
-Invariants: the store always holds the recording up to some moment, whole, so a backfill that is
-repeated skips what is there. No incident is announced: the daemon announces those still open.
+Invariants: the store always holds all of the recording up to some moment, so an interrupted
+backfill can be repeated and skips what is there. A backfill announces no incident. The daemon later
+announces those that are still open.
 """
 
 import sqlite3
@@ -33,8 +34,8 @@ class Outcome:
     """Numbers of rows, unless the name says otherwise."""
 
     added: int = 0
-    earlier: int = 0  # than all that the store held; they give history and incidents alone
-    covered: int = 0  # by the time that the store held
+    earlier: int = 0  # older than all stored rows; they add history and incidents, but no baselines
+    covered: int = 0  # skipped, because the store already holds their time
     future: int = 0
     incidents: int = 0
     open_incidents: int = 0
@@ -84,7 +85,9 @@ class Backfill:
         return rows.where(earlier), rows.where(later)
 
     def _take_the_earlier(self, rows: Rows, tracked: Iterable[Row]) -> int:
-        """They go through an engine of their own, since baselines cannot be learned backwards.
+        """Run rows that are older than the store, and return how many were taken.
+
+        They go through an engine of their own, since baselines cannot be learned backwards.
 
         Frames are written as they come. The incidents, and the mark that says that these rows are
         in, are written together at the end.
@@ -136,7 +139,8 @@ class Backfill:
             self._commit()
 
     def _commit(self) -> None:
-        # A row that is stored with its time as its arrival is taken for one that had no time.
+        # A stored row whose arrival equals its time is taken to have had no time of its own. These
+        # rows do have times, so move each arrival by the smallest possible step.
         added = self._store.journal.added
         added[:] = [(*row[:5], nextafter(row[5], inf), row[6]) for row in added]
         self._fleet.monitor.has_news = self._fleet.monitor.needs_a_checkpoint = True

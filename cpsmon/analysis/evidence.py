@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 FEWEST_SUBSYSTEMS = 3  # of two that differ, neither is the odd one
-SHORTEST_RUN = 50  # readings, of a sensor fault
+SHORTEST_RUN = 50  # a sensor must be stuck or absent for at least this many readings
 
 # A departure lasts until its score falls below this share of the score that flagged it.
 HOLD = 0.5
@@ -26,15 +26,15 @@ class Measurement:
     value: float  # the subsystem's departure from the fleet, in the measure's own units
     limit: float  # the largest departure that chance and ordinary differences explain
     score: float  # 1 at the limit; a flag needs 1 at normal sensitivity
-    ongoing: bool = True  # the newest rows show it too, so it is no passing disturbance
+    ongoing: bool = True  # always true; it stays because it is part of the released JSON
     decision: str | None = None  # the class that a residual concerns
-    signal: str | None = None  # that it concerns; None for consistency
+    signal: str | None = None  # the signal that departs; None for consistency
 
 
 @dataclass(frozen=True)
 class Involvement:
     feature: str
-    share: float  # of the departure that features account for
+    share: float  # its part of the departure that all the named features account for
 
 
 @dataclass(frozen=True)

@@ -93,14 +93,14 @@ class Api:
         self._token, self._fleet = http.read_token(), args.fleet
 
     def fleets(self) -> list[str]:
-        """All, or the one of --fleet."""
+        """The names of all fleets, or only the one that --fleet names."""
         names = _get(self._url, self._token, TypeAdapter(list[str]))
         if self._fleet is not None and self._fleet not in names:
             raise InputError(f"there is no fleet {self._fleet!r}{suggestion(self._fleet, names)}")
         return [name for name in names if self._fleet in (None, name)]
 
     def get(self, path: str, answer: TypeAdapter[Any] | None, query: Mapping[str, str] = {}) -> Any:
-        """With no `answer`, the bytes as they come."""
+        """The reply, parsed as `answer`. If that is None, the reply's bytes."""
         parameters = f"?{urlencode(query, errors='replace')}" if query else ""
         return _get(f"{self._url}/{quote(path)}{parameters}", self._token, answer)
 

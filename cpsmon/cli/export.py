@@ -59,7 +59,7 @@ def run(args: Namespace) -> None:
 
 
 def _read(directory: Path, name: str | None) -> list[StoredRow]:
-    """All at once: while a read lasts, the daemon's write-ahead log can only grow."""
+    """Read all rows before writing any, since the daemon's write-ahead log grows during a read."""
     with closing(open_for_reading(directory)) as connection:
         fleets = stored_fleets(connection)
         if not fleets:

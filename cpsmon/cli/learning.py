@@ -52,7 +52,11 @@ def with_binned_target(data: Dataset) -> Dataset:
 
 
 def check_learnable(data: Dataset) -> None:
-    """A column of names or times would give a rule a row, and a leak would be the only rule."""
+    """Refuse or warn of columns that would spoil the rules.
+
+    Names or times would give each row a rule of its own. A feature that gives the target away
+    would be the only one that any rule uses.
+    """
     if len(data.schema.classes) > MOST_CATEGORIES:
         raise InputError(
             f"the target has {len(data.schema.classes):,} classes; the most is {MOST_CATEGORIES}"

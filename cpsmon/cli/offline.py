@@ -28,7 +28,7 @@ def idle_store(args: Namespace) -> Path | None:
 
 
 def stored_fleets(args: Namespace, directory: Path) -> Iterator["StoredFleet"]:
-    """All that the configuration names, or the one of --fleet. Nothing is written."""
+    """Load every configured fleet, or only the one that --fleet names. Nothing is written."""
     from cpsmon.store.store import Store  # these load NumPy
     from cpsmon.store.stored_fleet import StoredFleet
 

@@ -14,7 +14,10 @@ PAGE_ENDINGS = (".html", ".htm")
 def check_outputs(
     outputs: Mapping[str, tuple[Path | None, tuple[str, ...]]], inputs: Iterable[Path] = ()
 ) -> None:
-    """By flag, a path and its allowed endings. A slip must not cost a long run, or an input."""
+    """Check the output paths first, so that a slip neither wastes a long run nor destroys an input.
+
+    `outputs` holds, for each flag, its path and the endings that the path may have.
+    """
     taken = {file.resolve() for file in inputs}
     for flag, (path, endings) in outputs.items():
         if path is None:

@@ -61,7 +61,7 @@ class FleetConfig(SourceConfig):
         return next(by_name, None) or next(fitting, None)
 
     def group_numbers(self, subsystems: Iterable[str]) -> list[int]:
-        """Those that are in no named group have the number 0."""
+        """The number of each subsystem's group. A subsystem in no named group gets 0."""
         numbers = {name: number for number, name in enumerate([None, *self.groups])}
         return [numbers[self.group_of(subsystem)] for subsystem in subsystems]
 

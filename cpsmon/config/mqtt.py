@@ -22,7 +22,7 @@ class MqttConfig(Section):
     username: Name | None = None
     password: SecretStr | None = None
     password_file: SecretFile | None = None
-    ca_file: SecretFile | None = None  # otherwise the system's authorities
+    ca_file: SecretFile | None = None  # if unset, the system's authorities are trusted
     cert_file: SecretFile | None = None
     key_file: SecretFile | None = None  # otherwise the key is in cert_file
     client_id: Name | None = None  # otherwise made up once, and kept in the store

@@ -42,7 +42,7 @@ class ReceiverConfig(Section):
     fleets: Annotated[tuple[Name, ...], _ONE_OR_MORE] | None = None
     kinds: Annotated[tuple[AlertKind, ...], _ONE_OR_MORE] | None = None
     severity: Severity = "warning"  # the lowest that it gets
-    repeat: Duration | None = None  # of a critical alert, until it is acknowledged
+    repeat: Duration | None = None  # how often an unacknowledged critical alert is sent again
     headers: dict[str, SecretStr] = {}  # noqa: RUF012 (pydantic copies it)
     header_files: dict[str, SecretFile] = {}  # noqa: RUF012
 

@@ -18,7 +18,7 @@ from cpsmon.errors import suggestion
 
 
 def default_state_dir() -> Path:
-    """The one that systemd provides, or else the user's own."""
+    """The state directory that systemd provides, or else the user's own."""
     home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return Path(os.environ.get("STATE_DIRECTORY") or f"{home}/cpsmon")
 

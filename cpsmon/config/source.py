@@ -56,7 +56,7 @@ class Stream(Section):
 
     @property
     def subscriptions(self) -> list[tuple[str, str]]:
-        """Each topic, after the prefix that makes its subscription a shared one."""
+        """Pairs of a shared subscription's prefix, which is usually empty, and a topic."""
         written = (self.topic,) if isinstance(self.topic, str) else self.topic
         return [split_share(topic) for topic in written]
 

@@ -56,7 +56,7 @@ class Order:
 
     time: str
     action: Action
-    by: str = ""  # as the sender gave it, which proves nothing
+    by: str = ""  # the name that the sender gave; it is not verified
     via: Literal["command", "http"] = "command"
     subsystems: tuple[str, ...] = ()
     incident: str | None = None  # of an ack
@@ -79,7 +79,7 @@ class Alert:
     summary: str
     explanation: Explanation | None = None
     change: Literal["opened", "worsened", "repeated", "closed"] = "opened"
-    # From here on, as in its incident. A group's alert has those of its strongest member.
+    # The fields below repeat the incident's. A group's alert takes them from its strongest member.
     incident: str | None = None
     severity: Severity = "warning"
     signal: str | None = None
@@ -87,7 +87,7 @@ class Alert:
     relative: float | None = None
     total: float | None = None
     group: str | None = None
-    subsystems: tuple[str, ...] = ()  # all that it speaks of
+    subsystems: tuple[str, ...] = ()  # every subsystem that the alert concerns
     observed: float | None = None
     expected: float | None = None
     closed_by: str | None = None  # only "recovery" is an all-clear
@@ -132,7 +132,7 @@ class Incident:
 
 
 def table_columns(kind: type) -> list[str]:
-    """Of incidents or of the ranking."""
+    """The columns of a table of incidents or of ranks: all fields but the nested ones."""
     return [each.name for each in fields(kind) if each.name not in ("orders", "explanation")]
 
 

@@ -103,7 +103,7 @@ class Intake:
         return self._routes.find(topic) is not None or self._routes.is_sparkplug(topic)
 
     def subsystem_of(self, topic: str) -> str | None:
-        """If the topic alone names it."""
+        """The subsystem, if the topic alone names it."""
         route = self._routes.find(topic)
         return route.subsystem if route else None
 
@@ -157,7 +157,7 @@ class Intake:
         return commands
 
     def _flat_rows(self, route: Route, payload: bytes, now: float) -> list[Row | Rejected] | None:
-        """A short cut for the commonest messages. None sends one the general way."""
+        """A short cut for flat JSON, the commonest message. If it gives no rows, `feed` goes on."""
         subsystem_field, time_field = route.stream.subsystem, route.stream.time
         subsystem, time = route.subsystem, None
         rows: list[Row | Rejected] = []

@@ -16,7 +16,8 @@ from cpsmon.errors import Rejected
 
 MOST_RECORDS = 100_000  # in one message, and as many fields in one record
 
-# A string, which stays; or what C, Arduino or Python print for a float that is no number.
+# Matches what C, Arduino or Python print for NaN and infinity. It matches JSON strings too, so that
+# such a word inside a string can be left as it is.
 _TEXT_OR_NO_NUMBER = re.compile(
     r'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan(?:\(\w*\)|\b)|(?:inf|infinity|ovf)\b)', re.IGNORECASE
 )

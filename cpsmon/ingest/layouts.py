@@ -10,7 +10,7 @@ from cpsmon.config.source import KEY, TOPIC, Format, Stream
 
 
 def is_good(flag: Any) -> bool:
-    """True, a word for it, or a good code of classic OPC."""
+    """Whether a quality flag is true, a word for good, or a good code of classic OPC."""
     text = (label(flag) or "").lower()
     return text in ("true", "1", "ok", "192", "216") or text.startswith("good")
 

@@ -120,7 +120,7 @@ class Mapper:
         flag = take(layout.quality) if single or self._stream.quality else None
         if single:
             if (tag := self._tag(take(layout.tag), names)) is None:
-                return  # some other equipment's
+                return  # the tag does not fit the pattern, so it is of other equipment
             subsystem = tag.subsystem or subsystem
             fields = self._value_of(tag.field or "", content, fields, flagged=flag is not None)
         if flag is not None and not layout.is_good(flag):
@@ -196,7 +196,7 @@ def _inherited(around: tuple[Fields, ...]) -> Fields:
 
 
 def _gathered(results: list[Row | Rejected]) -> list[Row | Rejected]:
-    """Tags of one subsystem and time as one update, and the updates in order of time."""
+    """Merge the tags of one subsystem and time into one update, and sort the updates by time."""
     updates: list[Row] = []
     latest: dict[tuple[str, float | None], Row] = {}
     for tag in results:

@@ -1,6 +1,7 @@
 """Which part of a name stands for the subsystem, in topics, tags and the titles of columns.
 
-One test settles it: subsystems are what have the same fields, with like values in them.
+Each way to cut the names is scored by one test: true subsystems have the same fields as one
+another, with similar values in them.
 """
 
 import math
@@ -17,11 +18,11 @@ from cpsmon.config.patterns import FIELD, SUBSYSTEM, TextPattern
 Levels = Mapping[tuple[str, str], float]  # a typical reading, by subsystem and field
 
 _SEPARATORS = ("/", "|", ".", ":", "() ", "[] ", "_", "-", " ")  # brackets go with a space
-_MOST_PATTERNS = 60  # that are tried on all names
+_MOST_PATTERNS = 60  # only the commonest patterns are tried on all names
 _NAMES_FOR_IDEAS = 2000
 _LEAST_AGREEMENT = 0.3  # below this, names without numbers are more likely those of signals
-_MOST_CHANNELS = 4
-CLEARLY_BETTER = 1.15
+_MOST_CHANNELS = 4  # so few numbered parts of each device are its inputs, and no subsystems
+CLEARLY_BETTER = 1.15  # a less obvious reading must score this many times as high to be preferred
 
 
 class Likeness(NamedTuple):
@@ -38,6 +39,7 @@ class Reading(NamedTuple):
 
 
 def likeness(levels: Levels) -> Likeness:
+    """How much these subsystems look like one fleet, and which of them belong to it."""
     own: dict[str, dict[str, float]] = defaultdict(dict)
     for (subsystem, field), level in levels.items():
         own[subsystem][field] = level
@@ -64,7 +66,8 @@ def likeness(levels: Levels) -> Likeness:
         if len(agreeing) > 1:  # one of them is the median itself, which proves nothing
             score += (sum(agreeing) - max(agreeing)) * len(agreeing) / (len(agreeing) - 1)
             compared += len(agreeing)
-    # Names settle it where values cannot, as at night.
+    # Numbered names, such as pump-1 and pump-2, show a fleet even when the values do not, as at
+    # night. Other names count for less, and for nothing unless their values agree.
     if not ("#" in form and 2 * count > len(members)):
         score *= 0.8 * (score > _LEAST_AGREEMENT * compared)
     score *= 1 if len(members) >= FEWEST_SUBSYSTEMS else 0.7
@@ -160,14 +163,18 @@ def readings_of_titles(levels: Mapping[str, float]) -> list[Reading]:
     found = readings_of(levels)
     for pattern in (*patterns, SUBSYSTEM):
         score, members = _judged(split_names(pattern, levels), levels)
-        # Of two that find the same subsystems, this one leaves the fields their whole names.
+        # Prefer this pattern to one that finds the same subsystems and scores no higher, because
+        # this one leaves the fields their whole names.
         found = [each for each in found if each.members != members or each.score > score]
         found.append(Reading(pattern, score, members))
     return sorted((each for each in found if each.score), key=lambda each: -each.score)
 
 
 def _judged(pairs: Mapping[str, tuple[str, str]], levels: Mapping[str, float]) -> Likeness:
-    """A word that all subsystems have in their names more likely belongs to the field's."""
+    """The likeness, lowered for each word that all the subsystems' names start or end with.
+
+    Such a word more likely belongs to the field's name, so the names were cut in the wrong place.
+    """
     score, members = likeness({pair: levels[name] for name, pair in pairs.items()})
     words = [re.findall(r"[^\W_]+", name) for name in members]
     first, last = len(shared_start(words)), len(shared_start(own[::-1] for own in words))

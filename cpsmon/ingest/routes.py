@@ -58,7 +58,7 @@ class Routes:
         return self._cached(topic) if len(topic) < 1000 else self._search(topic)
 
     def is_sparkplug(self, topic: str) -> bool:
-        """Whether an edge node sent it whose sequence of messages must be followed."""
+        """Whether the topic belongs to an edge node whose sequence numbers the fleet follows."""
         return any(node.match(topic) is not None for node in self._nodes)
 
     def _search(self, topic: str) -> Route | None:
@@ -78,5 +78,5 @@ def _of_any_kind(topic: str) -> str:
 
 
 def _whole_node(topic_filter: str) -> str:
-    """One sequence runs through the messages of a node and all its devices."""
+    """A node and its devices share one sequence, so a gap shows only if all of them are heard."""
     return "/".join([*topic_filter.removesuffix("/#").split("/")[:4], "#"])

@@ -28,7 +28,7 @@ def write_table(path: Path, records: Sequence[Any], kind: type) -> None:
 
 
 def cell(value: object) -> object:
-    """An apostrophe keeps text that a spreadsheet would run as a formula.
+    """A value for a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe.
 
     >>> cell("=SUM(A1)"), cell("-1+2"), cell("-1.5"), cell(-1.5), cell(True), cell(("a", "b"))
     ("'=SUM(A1)", "'-1+2", '-1.5', -1.5, 'true', 'a;b')

@@ -20,8 +20,9 @@ from cpsmon.engine import wording
 from cpsmon.engine.report import Alert
 
 _TIMEOUT = 10.0  # seconds for a whole attempt
-_MOST_ABANDONED = 20  # attempts that passed their time and still hold a thread, of one receiver
-_REFUSALS = (400, 413, 415, 422)  # these concern the alert; other statuses, the receiver
+_MOST_ABANDONED = 20  # for one receiver: attempts that timed out and still hold a thread
+# These statuses mean that the receiver works but rejects this alert. Others are failures.
+_REFUSALS = (400, 413, 415, 422)
 _TONES = {"RESOLVED": "success", "CLOSED": "info"}
 _TOO_SLOW = f"no answer within {_TIMEOUT:g} s"
 _WITHOUT_MARKUP = str.maketrans("<>&", "\u2039\u203a\uff06")  # characters that look alike
@@ -50,7 +51,7 @@ class Receiver:
         return bool(self._entries_for(alert))
 
     def repeats_after(self, alert: Alert) -> float:
-        """In seconds."""
+        """The seconds after which this receiver wants the alert again."""
         return min((entry.repeat or inf for entry in self._entries_for(alert)), default=inf)
 
     def _entries_for(self, alert: Alert) -> list[ReceiverConfig]:
@@ -107,7 +108,7 @@ def title_and_body(alert: Alert) -> tuple[str, str]:
     if alert.incident:
         since = "" if alert.began is None else f", began {wording.moment(alert.began)}"
         lines.append(f"Incident {alert.incident}, {alert.severity}{since}.")
-    if alert.time:  # a notification that was retried comes late
+    if alert.time:  # give the time, since a notification that was retried arrives late
         lines.append(f"At {alert.time[:19]}Z.")
     if alert.link:
         lines.append(alert.link)

@@ -75,7 +75,11 @@ def history(record: Record, query: Query, now: float) -> list[dict[str, Any]]:
 
 
 def shown_period(record: Record, query: Query, now: float) -> Period | None:
-    """For people. A span that would hold nothing counts back from the history's end instead."""
+    """The period that a page or a report shows.
+
+    A span such as 7d counts back from now. If the history ends before that, as it may after a
+    backfill, the span counts back from the history's end, so that the page is not empty.
+    """
     (since, until), whole = _ends(query, now), record.archive.extent()
     if whole and (when := _when(query, "since")) and when.is_span:
         if until is not None:
@@ -106,6 +110,6 @@ def _count(query: Query, key: str, usual: int, most: int) -> int:
 
 
 def _check_keys(query: Query, keys: Collection[str]) -> None:
-    """A filter that is mistyped must not pass everything."""
+    """Refuse an unknown key, because a mistyped filter would otherwise let everything through."""
     for key in query.keys() - set(keys):
         raise InputError(f"there is no parameter {key!r}; the parameters are {', '.join(keys)}")

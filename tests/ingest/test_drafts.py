@@ -14,8 +14,8 @@ from tests.ingest.sources import RECIPES, ROUNDS, UNITS, iso, messages_from, rea
 from tests.ingest.test_commands import rows_of
 from tests.support.cli import cpsmon
 
-PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text("utf-8")
-BLOCKS = dict(*[(yaml.safe_load(b).popitem() for b in re.findall("```yaml(.*?)```", PAGE, re.S))])
+PAGE = (Path(__file__).parents[2] / "docs/how-to/map-messages.md").read_text("utf-8")
+BLOCKS = yaml.safe_load(re.findall("## Recipes.*?```yaml(.*?)```", PAGE, re.S)[0])
 
 
 @pytest.fixture

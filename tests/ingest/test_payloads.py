@@ -144,7 +144,7 @@ def test_the_repeated_autumn_hour_is_the_one_nearer_to_arrival():
 
 
 def test_every_reason_is_documented():
-    page = (CASES.parents[2] / "docs" / "rejections.md").read_text("utf-8")
+    page = (CASES.parents[2] / "docs/reference/limits.md").read_text("utf-8")
     assert [reason for reason in REASONS if f"| `{reason}` |" not in page] == []
 
 

@@ -8,7 +8,7 @@ from cpsmon.analysis.data.dataset import Floats, Ints
 from cpsmon.analysis.data.digits import short_number
 
 BINS = 4
-_TOLERATED_SHIFT = 0.15  # of all rows, across any one edge
+_TOLERATED_SHIFT = 0.15  # edges are kept until this share of all rows has moved across one of them
 
 
 def fitting_edges(values: Floats, previous: tuple[float, ...]) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""Error codes in a target that are neither well known nor declared, but lie far off."""
+"""Error codes in a target that nobody has declared. They show by lying far from its readings."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _OCCASIONAL = 0.1  # of a subsystem's rows
 
 
 def without_error_codes(target: Floats, owner: Ints) -> tuple[Floats, list[float]]:
-    """The target with an occasional far-off value made missing, and those of them that recur.
+    """The target with occasional far-off values made missing, and the values that recurred.
 
     A subsystem that sends a code more often has a fault. It keeps its rows, with the code moved
     near enough that it cannot swamp the rest. Zero is a true reading: the machine is off.

@@ -1,8 +1,9 @@
 """What a person should look at, when a subsystem departs from its peers' model.
 
 Each possible cause is tried as a correction of the model, and judged by how much likelier it makes
-the subsystem's rows. The first is a departure that is the same everywhere. A feature is named only
-if it mends much of what that one leaves, so an explanation does not change with chance.
+the subsystem's rows. The first to be tried is the uniform correction, for a departure that is the
+same everywhere. A feature is named only if it mends much of the misfit that the uniform correction
+leaves, so that chance does not change the explanation from one cycle to the next.
 """
 
 from collections.abc import Iterator
@@ -23,14 +24,17 @@ _MOST_TRIED = 24  # features
 _MOST_SWAPPABLE = 12
 # Gains are natural logarithms of likelihood ratios.
 _BEYOND_CHANCE, _BEYOND_DOUBT = 4.0, 10.0
-_FOR_A_REGION = 5.0  # more, since its place and its own correction are fitted too
-_LEAST_MENDED = 0.5  # of what the uniform correction leaves to mend
-_GAIN_A_ROW = np.array([0.05, 0.2])  # bounds on that; for a number, 0.2 is a third of the variance
+_FOR_A_REGION = 5.0  # a region must gain this much more, since its bounds are fitted to the rows
+# A cause must mend this share of the misfit that the uniform correction leaves.
+_LEAST_MENDED = 0.5
+# The gain that this asks of each row is kept within these bounds. For a numeric signal, a gain of
+# 0.2 a row removes a third of the variance.
+_GAIN_A_ROW = np.array([0.05, 0.2])
 _WRONG_LABELS = np.array([0.01, 0.05, 0.15, 0.4, 0.95])  # shares that the uniform correction tries
 
 
 def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
-    """For a subsystem's rows since the onset. Only its `own` features can be named."""
+    """Explain a subsystem's rows since the onset. `own` marks the features that may be blamed."""
     known = model.can_judge(x, y)
     if known.sum() < _FEWEST_ROWS:
         return Cause()
@@ -94,7 +98,8 @@ def _mends(
         order = np.arange(x.shape[1])
         order[list(pair)] = pair[::-1]
         as_wired, swapped = (model.coding.beyond(m, y[:1]) for m in (middle, middle[:, order]))
-        # A pressure is no temperature, whatever the exchange would do to the error.
+        # Two sensors can have been swapped only if their readings fit each other's ranges. That
+        # keeps a pressure from being taken for a temperature just because the error would fall.
         if swapped[0, list(pair)].sum() <= as_wired[0, list(pair)].sum():
             yield pair, _misfit(model.predict(x[:, order]), y)
 

@@ -10,8 +10,10 @@ from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.peers.arrays import quantile
 
 _MOST_FEATURES = 3  # there are too few independent rows to fit more
-_LEAST_GAIN = 0.1  # of the variance, for one more feature
-_LEAST_EXPLAINED = 0.5  # of the variance; a looser link may as well be an effect as a cause
+_LEAST_GAIN = 0.1  # one more feature must explain this share of the variance that is left
+# Together the features must explain this share of the variance. A feature with a looser link to the
+# signal may as well be an effect of the departure as its cause.
+_LEAST_EXPLAINED = 0.5
 
 
 def feature_effects(departures: Floats, signal: int, candidates: Bools) -> Floats:

@@ -24,7 +24,10 @@ _FEWEST_ROWS = 10
 def departing_regions(
     model: PeerModel, x: Floats, predicted: Floats, y: Floats, features: Sequence[int]
 ) -> list[Outcome]:
-    """Regions of the `features`. The peers' figure is the model's, for the subsystem's own rows."""
+    """The regions of `features` in which the subsystem departs most, the strongest first.
+
+    The peers' figure in each region is what the model predicts for the subsystem's own rows there.
+    """
     schema, residual = model.coding.schema, _observed(predicted, y) - predicted
     conditions = list(_conditions(x, schema, features))
     met = np.array([np.ones(len(y), dtype=bool), *(c.holds(x, schema) for c in conditions)])

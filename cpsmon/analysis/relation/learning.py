@@ -25,17 +25,21 @@ from cpsmon.analysis.relation.peer_model import (
 )
 
 _LAYERS, _STEPS = (32, 16), 150
-_DECAY_FOR_CLASSES, _DECAY_FOR_A_NUMBER = 4.0, 0.1  # of the weights; a label says less than a value
-_HELD_OUT = 0.15  # of each subsystem's rows, the newest, to measure the error on
+# Weight decay. A class label carries less information than a number, so it overfits sooner.
+_DECAY_FOR_CLASSES, _DECAY_FOR_A_NUMBER = 4.0, 0.1
+_HELD_OUT = 0.15  # the error is measured on this share of each subsystem's rows, the newest
 _TEMPERATURES = np.geomspace(1, 4, 9)
 _EXAMPLES = 16
-_UNUSED = 1e100  # as the spread of an input, which it makes zero
-_NEEDED = 0.2  # a feature whose absence adds this share to the error
+_UNUSED = 1e100  # an input is divided by its spread, so this spread switches the input off
+_NEEDED = 0.2  # a feature is needed if leaving it out adds more than this share to the error
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """The teachers' rows. Each one's are consecutive and in time order."""
+    """The rows that a model learns from. Teachers are the subsystems that sent them.
+
+    Each teacher's rows are consecutive and in time order.
+    """
 
     signal: str
     schema: Schema
@@ -44,9 +48,9 @@ class Lesson:
     y: Floats  # a number, or a class's index
     owner: Ints
     ids: Ints
-    rows: int  # of which these are a sample
+    rows: int  # how many rows there were before these were sampled from them
     middles: dict[str, int] | None  # as in `Halves`, if the rows have yet to be scored
-    useful_below: float = np.inf  # the median error
+    useful_below: float = np.inf  # the network is dropped unless its median error is below this
     usual: tuple[float, float] = (np.inf, -np.inf)
 
 
@@ -85,9 +89,11 @@ class _Fit:
 
     def __init__(self, lesson: Lesson, coding: Coding, seen: Bools, seed: int) -> None:
         self.coding = coding
-        # Where only one subsystem has been, the model would learn to be that subsystem.
+        # Leave out operating points that only one subsystem has visited. There the model would
+        # learn that subsystem's behaviour, faults included, and not the fleet's.
         self.shared = ~(coding.beyond(lesson.x, lesson.y) > NEAR).any(axis=1)
-        self.shared |= self.shared.mean() < 0.5  # each works somewhere else
+        # If the subsystems mostly work at different points, too few rows would be left: use all.
+        self.shared |= self.shared.mean() < 0.5
         known, tried = (r & self.shared if (r & self.shared).any() else r for r in (seen, ~seen))
         self._x, self._y = lesson.x[tried], lesson.y[tried]
         self.network = _fit_network(coding.inputs(lesson.x[known]), lesson.y[known], coding, seed)
@@ -157,9 +163,9 @@ def _fit_network(inputs: Floats, y: Floats, coding: Coding, seed: int) -> Networ
 
 
 def _calibrated(network: Network, inputs: Floats, y: Floats, coding: Coding) -> Network:
-    """No surer of itself than these unseen rows bear out, so that a sure miss is rare."""
+    """Soften the probabilities to suit these unseen rows, so that confident misses are rare."""
     raw = network(inputs)
     losses = [prediction_errors(coding.outputs(raw / t), y, True).sum() for t in _TEMPERATURES]
-    # Of those that the rows cannot tell from the best, the most modest.
+    # Among temperatures that fit about as well as the best, take the least confident one.
     temperature = _TEMPERATURES[np.array(losses) <= min(losses) + 1].max()
     return replace(network, output=(network.output / temperature).astype(np.float32))

@@ -1,8 +1,9 @@
 """Near-copies: signals that measure nearly the same thing, such as DC and AC power.
 
 A fault moves both, so one of them would explain away any fault of the other. Correlation alone
-cannot tell a near-copy from a cause with a tight effect, such as sunshine on power. So it must be
-tighter than two separate instruments usually are, unless the names agree too.
+cannot tell a near-copy from a cause with a tight effect, such as sunshine on power. So two signals
+count as near-copies only if they correlate more tightly than separate instruments usually do, or
+if they correlate tightly and their names share a word.
 """
 
 import re
@@ -20,7 +21,7 @@ _IN_MANY_NAMES = {"avg", "mean", "min", "max", "value"}
 
 
 def near_copies(rows: Floats, names: Sequence[str]) -> Bools:
-    """For each pair of columns.
+    """For each pair of columns, whether one is a near-copy of the other.
 
     >>> sun, air, noise = np.random.default_rng(0).uniform(size=(3, 100))
     >>> power = sun + noise / 10

@@ -14,9 +14,9 @@ from cpsmon.analysis.peers.arrays import Array
 LEAST_PROBABILITY = 0.001  # bounds what one surprising row can add to a loss
 
 # These are distances beyond the range that the model has learned, in units of that range.
-NEAR = 0.1  # it is still believed
+NEAR = 0.1  # up to here, the model's prediction is still believed
 _WILD = 1.0  # no machine works there; a sensor has the wrong unit, or the wrong wire
-_ERROR_CODE = 10.0
+_ERROR_CODE = 10.0  # a signal this far out is a code, and no reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class Coding:
     """From readings to a network's inputs. A missing reading is taken as an average one."""
 
     schema: Schema  # it has no classes if the signal is a number
-    low: Array  # of each feature, then of the signal: the range that two subsystems share
+    # The range that at least two subsystems have reached, for each feature and then the signal.
+    low: Array
     high: Array
     centre: Array  # of each input
     spread: Array
@@ -70,13 +71,14 @@ class Coding:
 
 @dataclass(frozen=True, eq=False)
 class Halves:
-    """For the rows that a first model has learned before they were scored.
+    """Two more networks, for rows that the first model learned from before they could be scored.
 
-    Each subsystem's rows are halved by themselves, so the order of their arrival does not matter.
+    Each network learns from one half of those rows and scores the other. Each subsystem's rows are
+    halved separately, so the order in which the subsystems sent them does not matter.
     """
 
     middles: dict[str, int]  # by subsystem, the id of its middle row
-    early: Network  # scores up to there, and has learned from the rows after it
+    early: Network  # scores the rows up to the middle one, and has learned from those after it
     late: Network
 
 
@@ -90,12 +92,12 @@ class PeerModel:
     error: float  # on rows that it had not seen: the mean absolute error, or the mean loss
     usual: tuple[float, float]  # the signal's widest range under any model so far
     teachers: tuple[str, ...]
-    rows: int  # that were there to learn from
-    newest_row: int  # the id of the last
+    rows: int  # how many rows there were to learn from
+    newest_row: int  # the id of the newest of them
     halves: Halves | None = None
 
     def predict(self, x: Floats, ids: Mapping[str, Ints] | None = None) -> Floats:
-        """`ids` are those of the rows, subsystem after subsystem, unless all of them are new."""
+        """`ids` gives the rows' ids by subsystem, in the order of `x`. New rows need none."""
         assert self.network is not None
         inputs = self.coding.inputs(x)
         raw = self.network(inputs)
@@ -107,9 +109,9 @@ class PeerModel:
         return self.coding.outputs(raw)
 
     def can_judge(self, x: Floats, y: Floats) -> Bools:
-        """Not where the subsystem works beyond what its peers have shown, or lacks a reading.
+        """The rows that have every needed reading, and lie within what the peers have shown.
 
-        Wild features beside an ordinary signal are a faulty sensor, and so they are judged.
+        A row with a wild feature and an ordinary signal is judged too: it shows a faulty sensor.
         """
         beyond = self.coding.beyond(x, y)
         features, own = beyond[:, :-1][:, self.needed].max(axis=1, initial=0), beyond[:, -1]

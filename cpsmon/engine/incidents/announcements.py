@@ -15,23 +15,28 @@ from cpsmon.engine.report import Alert, Explanation, Incident
 
 Muted = Container[str | None]  # None stands for the fleet as a whole
 
-_GROWTH = 3  # times the members that a group had when it was announced
+# A group is announced again once it has grown to this many times its announced size.
+_GROWTH = 3
 
 
 @dataclass
 class Announced:
+    """An alert that is firing, and the worst that receivers have been told of it."""
+
     alert: Alert
     grade: int = 0
     critical: bool = False
     members: int = 1
-    incidents: list[str] = field(default_factory=list)  # the open ones that it stands for
+    incidents: list[str] = field(default_factory=list)  # the open incidents behind the alert
     closed_by: str = "recovery"  # unless one of its incidents has closed in another way
 
 
 @dataclass(frozen=True)
 class Occasion:
+    """What every alert of one moment has in common."""
+
     fleet: str
-    cycle: int  # the first whose report will show it
+    cycle: int  # the first cycle whose report will show the alert
     time: str | None
     publish: Callable[[Case], Incident]
     page: str | None  # the status page's address
@@ -138,6 +143,7 @@ class Announcements:
 
 
 def _note(announced: Announced, members: list[Case]) -> None:
+    """Record how bad the members are now, so that only a further worsening is announced."""
     announced.grade = max(announced.grade, *(case.grade for case in members))
     announced.critical |= any(case.critical for case in members)
     announced.members = max(announced.members, len(members))

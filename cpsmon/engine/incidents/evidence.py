@@ -31,14 +31,15 @@ class Evidence:
     standing: bool = False
     size: Size | None = None
     departure: float = 0.0  # in the signal's unit, with its sign
-    lately: float | None = None  # observed less expected just now, once it has worsened
+    lately: float | None = None  # the present departure; set only once the condition has worsened
     score: float = 1.0  # the highest so far; 1 at the limit
     weight: float = 0.0  # a standing difference, as a share of the signal's usual range
     grade: int = 0  # rises by one with each worsening
     critical: bool = False
     tolerated: bool = False  # harmless by the configuration: shown, but no incident
-    in_camp: bool = False  # of a split, which is announced in its place
+    in_camp: bool = False  # the subsystem is part of a split, and the split is announced instead
     moves_with: tuple[str, ...] = ()  # the subsystem's other signals that the same fault moves
-    by_model: bool = False  # which cannot tell a fault of the signal from one of its features
+    # A peer model found it. A model cannot tell whether the signal or one of its features is wrong.
+    by_model: bool = False
     summary: str = ""  # empty if the figures above say it all
     explanation: Explanation | None = None

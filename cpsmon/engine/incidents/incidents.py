@@ -12,8 +12,8 @@ from cpsmon.engine.incidents.evidence import Evidence
 from cpsmon.engine.report import Explanation, Order
 
 _FEWEST_IN_A_GROUP = 3  # two subsystems are each worth their own announcement
-_LIKE_SIZE = 3.0
-_FAR_STRONGER = 3.0
+_LIKE_SIZE = 3.0  # two departures are alike if neither is more than this many times the other
+_FAR_STRONGER = 3.0  # new evidence with this many times the highest score worsens its incident
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Case:
     resolved: float | None = None
     closed_by: str | None = None
     orders: list[Order] = field(default_factory=list)
-    acknowledged: bool = False  # until it worsens
+    acknowledged: bool = False  # a worsening withdraws the acknowledgement
 
     @property
     def lead(self) -> Evidence:
@@ -77,7 +77,7 @@ class Case:
 @dataclass
 class Incidents:
     open: list[Case] = field(default_factory=list)
-    count: int = 0  # of all that there have been
+    count: int = 0  # how many incidents there have ever been, which numbers the next one
 
     def update(self, fleet: str, source: str, given: Iterable[Evidence], time: float) -> None:
         """Take all the evidence that one detector has now."""
@@ -114,7 +114,7 @@ class Incidents:
         self._group(new, time)
 
     def close(self, time: float, cause: Callable[[Case], str]) -> list[Case]:
-        """Close those whose evidence has all gone."""
+        """Close the incidents whose evidence has all gone, and return them."""
         closed = [case for case in self.open if not any(part.holds for part in case.parts)]
         for case in closed:
             case.resolved, case.closed_by = time, cause(case)
@@ -142,7 +142,7 @@ def _key(evidence: Evidence) -> tuple[str, str | None, str | None, bool]:
 
 
 def _same_fault(case: Case, new: Evidence) -> bool:
-    """For an incident of the same kind and subsystem."""
+    """Whether new evidence belongs to an incident, given that kind and subsystem are the same."""
     if new.kind == "no_data":  # rows that stop are news, even if a signal had stopped before
         return bool(new.signal) == bool(case.lead.signal)
     if new.kind != "drift":
@@ -174,7 +174,7 @@ def _are_alike(first: Case, second: Case, time: float) -> bool:
     if a.signal != b.signal and not set(first.signals) & set(second.signals):
         return False
     if abs(a.began - b.began) <= a.began_within:
-        return True  # so sharp a coincidence is one event, whatever it did to each
+        return True  # onsets this close are one event, however much the departures differ
     if first.fired == second.fired and a.departure * b.departure > 0:
         return True
     ratio = b.departure / a.departure if a.signal == b.signal and a.departure else 1

@@ -1,4 +1,4 @@
-"""Mutes: times in which a subsystem's alerts are held, and it is nobody's peer."""
+"""Mutes: times in which a subsystem's alerts are held, and no other is compared with it."""
 
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ class Mutes:
     active: dict[str, Mute] = field(default_factory=dict)
 
     def add(self, mute: Mute, wall_time: float) -> None:
-        """One that starts now replaces the present one, so that a mute can be shortened."""
+        """A mute that starts now replaces the active one, so that an operator can shorten it."""
         if mute.start <= wall_time:
             self.active[mute.subsystem] = mute
         else:
@@ -30,7 +30,7 @@ class Mutes:
         self.planned = [mute for mute in self.planned if mute.subsystem != subsystem]
 
     def keep_time(self, wall_time: float) -> bool:
-        """True if a mute has begun or ended."""
+        """Start the mutes that are due and end those that are over. True if any did either."""
         before = dict(self.active)
         while self.planned and self.planned[0].start <= wall_time:
             mute = self.planned.pop(0)

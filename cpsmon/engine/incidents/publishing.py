@@ -20,7 +20,7 @@ class Publisher:
 
     @property
     def zone(self) -> tzinfo:
-        """In which times are put into words."""
+        """The time zone in which summaries give their times."""
         return zone_named(self.config.timezone)
 
     def incident(self, case: Case) -> Incident:

@@ -34,7 +34,7 @@ class History:
     readings: dict[str, list[tuple[float, Any]]] = field(default_factory=dict)
 
     def has(self, update: Row) -> bool:
-        """Whether this very update was added before."""
+        """Whether an update with the same time and values was added before."""
         return all(
             (update.time, value) in self.readings.get(name, ())
             for name, value in update.values.items()
@@ -46,10 +46,11 @@ class History:
         return isinstance(reading(value), str) or any(value == before for _, before in last)
 
     def add(self, update: Row, now: float, depth: int, width: int) -> bool:
-        """Keep `depth` readings each of `width` fields. False if the stalest had to make way."""
+        """Keep at most `width` fields, with `depth` readings each. False if fields were dropped."""
         time = now if update.time is None else update.time
         for name, value in self._with_members(update.values).items():
-            if value is None and update.time is None:  # such as a death: all before it is void
+            # A missing value without a time, as from a Sparkplug death, voids all earlier readings.
+            if value is None and update.time is None:
                 self.readings.pop(name, None)
             elif len(name) <= _LONGEST_TEXT:
                 too_long = isinstance(value, str) and len(value) > _LONGEST_TEXT
@@ -59,14 +60,13 @@ class History:
         if len(self.readings) <= width:
             return True
         by_recency = sorted(self.readings, key=lambda name: -self.readings[name][-1][0])
-        for name in by_recency[
-            width - width // 10 :
-        ]:  # a tenth, to spare a sort for each new field
+        # Drop the stalest tenth at once, so that not every new field costs a sort.
+        for name in by_recency[width - width // 10 :]:
             del self.readings[name]
         return False
 
     def _with_members(self, values: dict[str, Any]) -> dict[str, Any]:
-        """An array or object that is missing as a whole lacks each member that it had."""
+        """Where an array or object is missing as a whole, mark each of its fields as missing."""
         wholes = {name for name, value in values.items() if value is None} - self.readings.keys()
         if not wholes:
             return values

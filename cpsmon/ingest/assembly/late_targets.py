@@ -33,7 +33,7 @@ class _Waiting:
 
 
 class _Pool:
-    """What waits, oldest first, and indexed by key and time."""
+    """The rows or the targets that are waiting, oldest first and indexed by key and time."""
 
     def __init__(self, kind: str, state: State) -> None:
         self._kind, self._state = kind, state
@@ -59,7 +59,7 @@ class _Pool:
         return [self._remove(min(near)[1])] if near and min(near)[0] <= tolerance else []
 
     def take_overdue(self, before: float) -> Iterator[_Waiting]:
-        """Those that began to wait before then, and the oldest of any that are too many."""
+        """Remove the entries older than `before`, and more of the oldest if the pool is full."""
         while self._entries:
             serial, oldest = next(iter(self._entries.items()))
             fits = len(self._entries) <= MOST_WAITING and self._bytes <= MOST_WAITING_BYTES
@@ -91,7 +91,7 @@ class LateTargets:
         self._started: float | None = None
 
     def add_row(self, row: Row, now: float) -> Iterator[Row | Rejected]:
-        """The row at once, with its target if that is known, and otherwise to be predicted."""
+        """Yields the row at once. If its target has not come yet, a copy also waits for it."""
         key = self._key(row)
         if label(row.values.get(self._target)) is not None:
             yield row

@@ -23,7 +23,7 @@ _CLOCK_SKEW = 60.0
 
 class Sample(NamedTuple):
     row: Row
-    moment: float  # that the row describes, even if the source gave no time
+    moment: float  # the time that the row describes; its arrival, if the source gave no time
 
 
 @dataclass
@@ -31,7 +31,7 @@ class _Scan:
     latest: float
     timed: bool
     fields: list[str] = field(default_factory=list)
-    # Of the update that calls for a row, once there is one: its time, and when it arrived.
+    # The time and the arrival of the update that calls for a row, once the scan has had one.
     trigger: tuple[float, float] | None = None
 
 
@@ -54,7 +54,10 @@ class Sampler:
         state: State,
         live: bool = True,
     ) -> None:
-        """Updates that are not `live` tell of the past, so only they move their sender's clock."""
+        """A sampler that is not `live` gets updates from the past.
+
+        The passing of time says nothing about those, so only a further update ends an interval.
+        """
         self._live, self._kind = live, "held" if live else "backlog"
         self._sample, self._target, self._ages = sample, target, ages
         self._limits, self._state = limits, state
@@ -95,7 +98,10 @@ class Sampler:
                 yield from self._intervals_before(name, held, self._interval, clock - SETTLE)
 
     def _resume(self, now: float) -> None:
-        """The senders' clocks stood still while the daemon was down: the backlog moves them on."""
+        """After a restart, do not count the downtime as silence of the senders.
+
+        The broker has kept their messages, and those will move their clocks on.
+        """
         while self._restored:
             held = self._restored.pop()
             held.heard = now
@@ -161,5 +167,5 @@ class Sampler:
             self._state.put(self._kind, name, held)
             if values := held.history.at(due, self._ages):
                 yield Sample(Row(name, due, values), due)
-            else:  # and none will have any before the next update
+            else:  # every reading is stale, so skip the intervals that would be empty too
                 held.due = max(held.due, ceil(clock / interval) * interval)

@@ -25,6 +25,10 @@ class SharedFields:
             yield Rejected("too_many_features", f"limits.features is {self._limits.features}")
 
     def at(self, moment: float) -> dict[str, Any]:
-        """The values then. One sent just afterwards counts, unless one was sent just before."""
+        """The shared fields' values at that moment.
+
+        The weather may be sent just before or just after the rows of its scan. So a value that
+        comes just after the moment counts, unless that field also had one just before it.
+        """
         history = self._history
         return history.at(moment + SETTLE, self._ages) | history.at(moment, _JUST_BEFORE)

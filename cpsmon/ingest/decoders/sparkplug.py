@@ -50,7 +50,7 @@ class Sparkplug:
     def __init__(
         self, limits: Limits, state: State, wanted: Callable[[str], bool], ask_rebirth: bool
     ) -> None:
-        """`wanted` says by topic whose values matter. All others count only for the sequence."""
+        """`wanted` picks the topics whose values are read. Others only advance the sequence."""
         self._limits, self._state, self._wanted, self._ask = limits, state, wanted, ask_rebirth
         self._sessions = state.claim("node", _Session)  # by group/node
         self._births = state.claim("birth", _Birth)  # by group/node or group/node/device

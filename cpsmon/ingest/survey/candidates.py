@@ -72,7 +72,7 @@ def _with_subsystems(levels: list[str], keys: Keys, labels: Sequence[str]) -> It
         yield named | {k: v for k, v in keys.items() if k not in ("subsystem", "records")}
     elif varies:
         yield named | keys
-    # Beside a topic that names a sender, only a field that is plainly a name can do better.
+    # If the topic already tells senders apart, try only the fields that are plainly names.
     ways = [{"subsystem": name} for name in labels if not varies or _SUBSYSTEM_NAME.search(name)]
     ways = [{}] if is_opcua or "subsystem" in keys else ways
     yield from (open_ | keys | way for way in ways)
@@ -80,9 +80,8 @@ def _with_subsystems(levels: list[str], keys: Keys, labels: Sequence[str]) -> It
         yield open_ | keys | {"within": "PublisherId"}
     if varies and keys.get("subsystem") != KEY:
         yield from (named | keys | way | {"within": TOPIC} for way in ways)
-    if levels and not (
-        varies or ways
-    ):  # only one has spoken, and its name most likely has a number
+    # Only one subsystem has been heard. The level that names it most likely holds a number.
+    if levels and not (varies or ways):
         numbered = [place for place, level in enumerate(levels) if re.search(r"\d", level)]
         at = (numbered or [min(1, len(levels) - 1)])[-1]
         yield {"topic": "/".join([*levels[:at], SUBSYSTEM, *levels[at + 1 :]])} | keys
@@ -110,7 +109,7 @@ def _with_tags(
 
 
 def _labels(records: fields.Records, keys: Keys) -> list[str]:
-    """The fields that may be names. Those that are called so, and recur, come first."""
+    """The fields that may name a subsystem. A title such as `device` and recurring values lead."""
     if "readings" in keys:  # the rest is about the network
         records = [{n: v for n, v in r.items() if not fields.is_housekeeping(n)} for r in records]
     names = [name for name in fields.common(records) if name not in keys.values()]
@@ -119,7 +118,8 @@ def _labels(records: fields.Records, keys: Keys) -> list[str]:
     counts = {name: len(fields.distinct(records, name)) for name in (*named, *texts)}
     recurring = [name for name, count in counts.items() if 1 < count <= len(records) / 2]
     plain = [name for name in recurring if not _CONDITION.search(name)]
-    # In a short sample no name recurs. In a long one, an id that never does is a message's.
+    # In a short sample, no subsystem's name may have recurred yet. In a long sample, an id that
+    # never recurs identifies the message and not its sender.
     once = [name for name in named if counts[name] == 1 or len(records) < 50]
     once = [name for name in once if not ("value" in keys and "unit" in name.lower())]
     ranked = [name for name in named if name in recurring] + once + plain
@@ -150,7 +150,7 @@ def _open(levels: list[str]) -> str:
 def _sparkplug_topic(topics: list[tuple[str, ...]]) -> str:
     devices: list[tuple[str, ...]] = [topic for topic in topics if len(topic) == 5]
     senders = devices or [topic for topic in topics if len(topic) == 4]
-    # New groups aside, any node and any device may join later.
+    # Nodes and devices may join later, so only the group stays as it was seen.
     group, *rest = _pattern([(topic[1], *topic[3:]) for topic in senders]) or ["+", "+"]
     node = [SUBSYSTEM if rest[0] == SUBSYSTEM else "+"] * bool(devices)
     return "/".join(["spBv1.0", group, "+", *node, SUBSYSTEM])
@@ -179,7 +179,7 @@ def _tag_patterns(records: fields.Records, tag: str, value: str) -> list[str]:
 
 
 def _topic_patterns(shapes: Sequence[Shape], value: str | None) -> list[str]:
-    """For topics that carry one value each."""
+    """The likeliest patterns for topics that carry one value each."""
     levels = _levels((s.message.topic, s.records[0].get(value or "")) for s in shapes)
     # Beside a topic that ends in /state, the others only describe it.
     described = {topic.removesuffix("/state") for topic in levels if topic.endswith("/state")}

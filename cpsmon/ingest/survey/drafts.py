@@ -77,7 +77,7 @@ def draft_fleets(messages: Sequence[Message], limits: Limits, target: str | None
 
 
 def _drafts(shapes: list[Shape], limits: Limits) -> Iterator[Draft]:
-    """One, or for topics with a value each, as many as there are fleets among them."""
+    """One draft for this kind of message. Topics with a value each may give several fleets."""
     for _ in range(_MOST_FLEETS):
         messages = [shape.message for shape in shapes]
         sizes = accumulate(len(message.payload) + 50 for message in messages)
@@ -101,7 +101,10 @@ def _drafts(shapes: list[Shape], limits: Limits) -> Iterator[Draft]:
 
 
 def _levels(rows: Iterable[Row]) -> dict[tuple[str, str], float]:
-    """Of the fields that vary, if any does: a constant is alike in whatever way one looks."""
+    """The median of each subsystem's fields.
+
+    Constant fields are left out if any field varies, since they agree however the rows are grouped.
+    """
     own = defaultdict(list)
     for row in rows:
         own[row.subsystem].append(row.values)
@@ -149,7 +152,7 @@ def _with_target(drafts: Sequence[Draft], target: str) -> Draft:
 
 
 def _finished(draft: Draft, messages: Sequence[Message], limits: Limits) -> Draft:
-    """As it reads all the messages, and not only those of its kind."""
+    """Adjust the draft for all the messages, since its topic may also match other kinds of them."""
     keys, doubts = draft.keys, draft.doubts
     if _completeness(draft) < 0.75:
         joined = keys | {"sample": "target" if "target" in keys else "change"}
@@ -183,7 +186,7 @@ def _completeness(draft: Draft) -> float:
 
 
 def _keeping_out(strangers: list[str], draft: Draft) -> Keys:
-    """Senders that fit the topic, and are no peers: another kind of machine, or the weather."""
+    """The keys that keep out senders which fit the topic but are no peers, such as the weather."""
     topic = draft.keys["topic"]
     start = re.sub(r"\d.*|[+#{}%/].*", "", "".join(shared_start(draft.members)))
     in_topic = topic.count(SUBSYSTEM) == 1 and "subsystem" not in draft.keys

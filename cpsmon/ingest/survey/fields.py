@@ -65,7 +65,7 @@ def time_field(records: Records) -> str | None:
 
 
 def decoded_payload(records: Records) -> str | None:
-    """The object with the readings, in a message that is mostly about its own way here."""
+    """The object that holds the readings, in a LoRaWAN message that is mostly about the network."""
     names = {name for record in records for name in record}
     found = [match[1] for name in sorted(names) if (match := _DECODED.match(name))]
     return found[0] if found and any(map(is_housekeeping, names)) else None

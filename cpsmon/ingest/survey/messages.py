@@ -31,7 +31,7 @@ class Message(NamedTuple):
 
 
 def read_sample(path: Path, now: float, encoding: str | None = None) -> list[Message]:
-    """A message that does not say when it arrived did so with the one before, or else `now`."""
+    """A message without a time of arrival takes that of the message before it, or else `now`."""
     messages: list[Message] = []
     for number, line in enumerate(StringIO(read_text(path, encoding), newline=None), 1):
         if line.strip():

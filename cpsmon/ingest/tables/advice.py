@@ -132,7 +132,10 @@ def _is_a_tag(title: str) -> bool:
 
 
 def file_name_flags(periods: Mapping[Path, tuple[float, float]]) -> NeedsFlags | None:
-    """For files that cannot each be a subsystem, since they are not all of one period."""
+    """Find a --file-names pattern for files that follow one another in time.
+
+    Such files cannot each be a subsystem, since subsystems are compared at the same times.
+    """
     stems = {path: unzipped(path).stem for path in periods}
     patterns = [f"{SUBSYSTEM}/*"]
     for reading in readings_of(dict.fromkeys(stems.values(), 1.0)):
@@ -167,7 +170,10 @@ def subsystem_of(path: Path, pattern: str) -> str | None:
 
 
 def _time(table: Table, roles: Roles) -> str | None:
-    """The one that was named, unless it is only the clock of a date and a clock."""
+    """The column of times: the one that the user named, or else the one that is found.
+
+    If the user named only one of a date column and a clock column, the pair is returned.
+    """
     found, titles = time_column(table), set(map(plain, table.columns))
     named: Sequence[str] = (roles.time or "").split(",")
     is_a_part = found and "," in found and plain(named[0]) in map(plain, found.split(","))

@@ -19,8 +19,9 @@ from cpsmon.ingest.assembly.history import DEFAULT_MAX_AGE
 from cpsmon.ingest.tables.series import Series
 from cpsmon.ingest.tables.units import common_unit
 
-_SCATTERED = 1.5  # times as many moments as the busiest field has
-_GAPS_HELD = 3
+# Fields have times of their own if together they have this many times the busiest one's moments.
+_SCATTERED = 1.5
+_GAPS_HELD = 3  # a reading stays valid for at least this many of its series' usual gaps
 
 
 def rows_from(series: Sequence[Series]) -> tuple[Array, Floats, pd.DataFrame]:
@@ -99,7 +100,7 @@ def _side_by_side(fields: Sequence[Series]) -> tuple[Floats, dict[str, Array]]:
 
 
 def _moments_of_the_busiest(fields: Sequence[Series]) -> Floats:
-    """Where that field pauses, those of the next one fill in."""
+    """The times of the field with most readings. Its pauses are filled with the other fields'."""
     busiest, *others = sorted(fields, key=lambda each: -len(each.times))
     times, gap = busiest.times, _usual_gap(busiest.times)
     for each in others:

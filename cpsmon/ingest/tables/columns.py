@@ -78,7 +78,8 @@ def _read_readings(table: Table, roles: Roles, features: list[str], decimal: str
     worded = {row for rows in texts.values() for row in rows}
     worded &= {0, *(() if titled is None else titled.index[titled.isin([title])])}
     worded -= {row for row in worded for name in texts if _is_a_number(table.columns[name][row])}
-    # One word among one column's numbers may be a failed reading, unless it names no subsystem.
+    # With only one numeric column, a word in it may just be a failed reading. Such a row is then
+    # skipped only if it also lacks a subsystem's name.
     if len(texts) < 2:
         names = as_written.get(roles.subsystem or roles.time or "")
         nameless = (

@@ -20,9 +20,8 @@ from cpsmon.ingest.tables.table import Cells, Table, distinct, each, first_row, 
 from cpsmon.ingest.times import parse_time
 
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?(.*)")
-_COMPACT = re.compile(
-    r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)([0-2]\d)?"
-)  # longer ones need no look
+# A date in bare digits, perhaps with its hour. `parse_time` recognises the longer forms by itself.
+_COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)([0-2]\d)?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
 _NAMED_AS_A_TIME = re.compile(r"time|date|stamp|epoch|zeit|^ts?$", re.IGNORECASE)
 _END_OF_THE_DAY = re.compile(r"(?<=[ T])24:00(?=(:00)?$)")
@@ -38,7 +37,7 @@ class UnreadableTimes(InputError):
 
 
 def time_cells(table: Table, name: str) -> Cells:
-    """The column of that name; or for `date,time`, the two joined. They leave the table."""
+    """Take the column of times out of the table. For `date,time`, take both and join them."""
     names = [name] if table.adopt(name) else [part.strip() for part in name.split(",")]
     for part in names:
         table.require(part)

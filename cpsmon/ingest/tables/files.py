@@ -60,7 +60,7 @@ def _split(path: Path, lines: Iterator[str], delimiter: str) -> Iterator[Line]:
 
 
 def _delimiter(lines: list[str], known: str | None) -> str:
-    """The one under which a header names `known`, or else the first that splits most lines."""
+    """The delimiter with which a header names `known`, or else the first that splits most lines."""
     top = [line[: csv.field_size_limit()] for line in lines if line.strip()]
     grids = {
         delimiter: [
@@ -80,7 +80,7 @@ def _delimiter(lines: list[str], known: str | None) -> str:
 def _records(
     path: Path, lines: Iterator[str], encoding: str | None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Of JSON Lines, or of one array of objects, each with its line."""
+    """The records of JSON Lines, or of one array of objects, each with the number of its line."""
     limits, is_first = Limits(message_bytes=4 * text.MOST_AT_ONCE), True
     for number, line in enumerate(lines, 1):
         if not line.strip():

@@ -25,7 +25,10 @@ _log = logging.getLogger(__name__)
 def joined_columns(
     path: Path, names: Array, times: Floats, roles: Roles, options: FileOptions
 ) -> dict[str, Array]:
-    """For the rows with these subsystems and times. If the table names them, each gets its own."""
+    """The file's columns, with a value for each of the rows that `names` and `times` describe.
+
+    If the file has a column of subsystems too, each row takes the values of its own subsystem.
+    """
     assert roles.time
     table = read_table(path, replace(options, sheet=None), roles.time.rpartition(",")[2])
     fits = all(map(table.adopt, roles.time.split(",")))
@@ -67,7 +70,10 @@ def add_columns(values: pd.DataFrame, columns: dict[str, Array], path: Path) -> 
 
 
 def _read_to_fit(table: Table, roles: Roles, options: FileOptions, times: Floats) -> Table:
-    """The file has its own spelling. If its dates read two ways, the rows' period settles it."""
+    """Read the joined table, which may write its dates in another style than the main one.
+
+    If its dates can be read in several ways, the way that covers most of `times` is taken.
+    """
     best, problems = None, []
     for dates in dict.fromkeys([None, options.dates, *DATE_STYLES]):
         own = replace(table, columns=dict(table.columns))

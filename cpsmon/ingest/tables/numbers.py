@@ -1,7 +1,7 @@
 """Numbers as spreadsheets write them: decimal commas, grouped thousands, a unit in every cell.
 
-A cell such as `1,234` is read as its column, or else its file, shows that it must be. Where nothing
-shows it, that is an error.
+A cell such as `1,234` can be read in two ways. Other cells of its column decide, or else the other
+columns of the file. If nothing decides, the user is asked to name the decimal mark.
 """
 
 import logging
@@ -79,7 +79,7 @@ def _apart(cell: Any) -> tuple[str, str] | None:
 
 
 def _sizes_of_units(table: Table, name: str, used: bool) -> dict[str, float]:
-    """Empty unless the column's numbers have units. A zero needs none."""
+    """What to multiply by, for each unit in the column. Empty if any number but zero has none."""
     units: dict[str, Any] = {}
     words, count = set(), 0
     for cell in distinct(table.columns[name]):
@@ -147,7 +147,7 @@ def _read(cell: Any, mark: str, sizes: dict[str, float]) -> Any:
 
 
 def rough_numbers(cells: Cells) -> Cells:
-    """For a look at what a table holds. Text is missing, and a doubt stops nothing."""
+    """The cells as numbers, for guessing a table's shape. Text becomes NaN, and nothing raises."""
 
     def number(cell: Any) -> float | None:
         found = _read(parts[0] if (parts := _apart(cell)) else cell, ".", {})

@@ -93,7 +93,7 @@ def _read_rows(paths: Sequence[Path], roles: Roles, options: FileOptions, shape:
 def _check_the_shape(
     table: Table, roles: Roles, by_file: bool, several: bool
 ) -> advice.NeedsFlags | None:
-    """Raises if the table needs other flags. Returns those for a wide table, if it may be one."""
+    """Raise if the table surely needs other flags. If it only may be wide, return that advice."""
     if needed := advice.long_flags(table, roles, by_file and several):
         raise needed
     titles = set(map(plain, table.columns))

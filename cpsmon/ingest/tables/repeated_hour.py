@@ -16,7 +16,11 @@ def repeats_after(zone: tzinfo, time: float) -> float | None:
 
 
 def with_second_passes(times: Cells, repeats: Cells, series: Sequence[Cells]) -> Cells:
-    """`times` take each row for one of the first pass. `repeats` has those that are in doubt."""
+    """Move the rows of the second pass to their true times.
+
+    `times` were read as if every row were of the first pass. `repeats` holds, for each row within
+    the repeated hour, the seconds between the two passes.
+    """
     if repeats.empty:
         return times
     steps = (times.groupby(list(series)) if series else times).diff()
@@ -30,7 +34,9 @@ def with_second_passes(times: Cells, repeats: Cells, series: Sequence[Cells]) ->
 
 
 def _is_second(times: Floats) -> Bools:
-    """From where the clock steps back; or in a file sorted by local time, every other row.
+    """Which rows are of the second pass: those after the clock steps back.
+
+    In a file sorted by local time it never does. There the later half of equal times are taken.
 
     >>> _is_second(np.array([0, 30, 5, 35])).tolist(), _is_second(np.array([0, 0, 30, 30])).tolist()
     ([False, False, True, True], [False, True, False, True])

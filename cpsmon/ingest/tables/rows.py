@@ -94,7 +94,7 @@ class Rows:
 
 
 def _ranks(cells: Cells) -> Array:
-    """To sort by: numbers, and then texts."""
+    """A sort key for each cell, which puts numbers before texts."""
     if cells.dtype.kind == "f":
         return cells.to_numpy()
     numbers = each(cells, lambda cell: None if isinstance(cell, str) else float(cell)).rank()

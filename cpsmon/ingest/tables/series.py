@@ -28,12 +28,12 @@ _QUALITY = re.compile(r"(data|opc)?quality(code|flag)?|q")
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    owner: str  # what its file or the subsystems' column names; often empty
+    owner: str  # the name that its file or the column of subsystems gives it; often empty
     field: str  # at first the whole title or tag
     times: Floats
     values: Array
     unit: str = ""
-    subsystem: str | None = None  # None if it applies to all of its owner's
+    subsystem: str | None = None  # None if it applies to every subsystem of its owner
 
     @property
     def level(self) -> float:
@@ -55,7 +55,10 @@ def wide_series(table: Table, roles: Roles, options: FileOptions, owner: str) ->
 
 
 def readings_in(times: Floats, cells: Array) -> tuple[Floats, Array]:
-    """An empty cell is a missing reading. If most are empty, those rows are other columns'."""
+    """A column's times and readings. An empty cell is usually kept, as a missing reading.
+
+    If most cells are empty, each column has rows of its own, and the empty cells are dropped.
+    """
     present = pd.notna(cells)
     return (times, cells) if 2 * present.sum() >= len(cells) else (times[present], cells[present])
 
@@ -89,7 +92,10 @@ def long_series(
 
 
 def _if_good(table: Table, cells: Cells) -> Cells:
-    """A column of flags in which nothing reads as good has codes of its own, and is left alone."""
+    """Make the readings missing that a quality column does not call good.
+
+    A quality column in which hardly any flag reads as good uses unknown codes, and is ignored.
+    """
     for name, flags in table.columns.items():
         if _QUALITY.fullmatch(plain(name)):
             good = each(flags, lambda flag: float(is_good(flag)) if flag != "" else None)
@@ -101,7 +107,7 @@ def _if_good(table: Table, cells: Cells) -> Cells:
 
 
 def named(series: Sequence[Series], pattern: str | None, lone_field: str) -> list[Series]:
-    """Each with its subsystem and its field. A title that does not fit applies to all."""
+    """Give each series its subsystem and field. One that does not fit `pattern` applies to all."""
     if pattern is None:
         return [replace(each, subsystem=each.owner) for each in series]
     levels = {each.field: each.level for each in series}
@@ -128,7 +134,7 @@ def named(series: Sequence[Series], pattern: str | None, lone_field: str) -> lis
 
 
 def _stacked_names(pattern: str, titles: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """In a header of several rows, the placeholders stand for the rows, whatever parts them."""
+    """In a header of several rows, each placeholder stands for a row, whatever lies between."""
     placeholders, found = TextPattern(pattern).placeholders, {}
     for title in titles if JOINT.strip() not in pattern else ():
         if len(parts := title.split(JOINT)) == len(placeholders) > 1:

@@ -47,7 +47,8 @@ def _size(path: Path) -> int:
         return size
     with path.open("rb") as file:
         file.seek(-4, io.SEEK_END)  # gzip ends with the unpacked size
-        # Deflate shrinks nothing further than this, so more is the end of a broken file.
+        # Deflate compresses by at most 1032 to 1. A larger stated size means that the file is
+        # broken, which the reading will report.
         stated = int.from_bytes(file.read(), "little")
         return max(size, stated if stated < 1032 * size else 0)
 
@@ -64,7 +65,7 @@ def read_text(path: Path, encoding: str | None) -> str:
 def read_lines(
     path: Path, encoding: str | None, opener: Opener = plainly, most: int = MOST_STREAMED
 ) -> Iterator[str]:
-    """With their line ends."""
+    """The file's lines, with their line ends."""
     encoding, number = encoding or "UTF-8", 0
     advice = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
     with opened(path, most, opener) as file:

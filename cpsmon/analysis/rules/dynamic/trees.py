@@ -19,7 +19,7 @@ from cpsmon.analysis.rules.learners import MOST_ROWS
 from cpsmon.analysis.rules.rule_sets import Condition, Rule, RuleSet, predict
 from cpsmon.errors import InputError
 
-RESTRICTED = 3  # features a subtable
+RESTRICTED = 3  # the features that the restricted form keeps for each subtable
 MOST_COLUMNS = 200  # numeric features and categories
 MOST_BRANCHING_ROWS = 30_000
 
@@ -72,7 +72,7 @@ class _Graph:
         number = {subtables[0].tobytes(): 0}
         edges: list[list[tuple[int, ...]]] = []  # per subtable: a test and its two subtables
         held = 0
-        for rows in subtables:  # which grows as it is walked
+        for rows in subtables:  # the list grows as it is walked
             edges.append([])
             for test in self._best_tests(rows, breadth if held < MOST_BRANCHING_ROWS else 1):
                 passes, children = self._passes[rows, test], []
@@ -128,7 +128,7 @@ class _Graph:
 
 
 def _tests(data: Dataset) -> Iterator[tuple[Condition, Condition]]:
-    """Each possible test and its negation, which missing values meet."""
+    """Each possible test with its negation. A missing value meets the negation."""
     for feature, column in zip(data.schema.features, data.x.T, strict=True):
         name, readings = feature.name, column[~np.isnan(column)]
         if feature.categories is not None:

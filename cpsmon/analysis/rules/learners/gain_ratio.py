@@ -43,7 +43,7 @@ class _Candidate(NamedTuple):
 class Splitter:
     def __init__(self, data: Dataset) -> None:
         self._data, self._classes = data, len(data.schema.classes)
-        self._fewest = max(2, len(data) // 10_000)  # rows a branch; this bounds the tree's size
+        self._fewest = max(2, len(data) // 10_000)  # rows in a branch; bounds the tree's size
         counts = np.arange(len(data) + 1)
         self._n_log_n = counts * np.log2(counts.clip(1))
         self._readings = np.sort(data.x, axis=0)
