@@ -204,8 +204,8 @@ def test_the_metrics_pass_promtools_lint_and_are_documented(troubled):
     text = troubled.daemon.get("/metrics").text
     assert not promtool("check", "metrics", given=text)
     served = set(re.findall(r"^# TYPE (cpsmon_\w+)", text, re.MULTILINE))
-    page = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
-    assert served == set(re.findall(r"`(cpsmon_\w+)`", page))
+    page = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
+    assert served == set(re.findall(r"^\| `(cpsmon_\w+)", page, re.MULTILINE))
     rules = (SHIPPED / "cpsmon.rules.yml").read_text()
     assert set(re.findall(r"(?<!:)\bcpsmon_\w+", rules)) <= served
 
