@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _SHOWN_FOR = 86400.0  # seconds after its last sign for which a recurring problem stays open
 _FAILURES_BEFORE_AN_ALERT = 2  # of cycles in a row, since a new worker mends most single ones
 _SUBSYSTEMS_A_SECOND = 1000  # between two looks around
-_MOST_TICKS_AT_ONCE, _MOST_ROWS_AT_ONCE = 200, 50_000  # so that no backlog holds the lock for long
+_MOST_TICKS_AT_ONCE, _MOST_ROWS_AT_ONCE = 200, 20_000  # so that no backlog holds the lock for long
 
 
 class Watch:

@@ -61,6 +61,12 @@ _MIGRATIONS = [
         UNIQUE (fleet, level, time)
     );
     CREATE INDEX frames_by_time ON frames (fleet, end, level, time, last);
+    CREATE TABLE arrays (  -- the large ones of a document in `state`, which gives their shapes
+        document TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        cells BLOB NOT NULL,
+        UNIQUE (document, position)
+    );
     CREATE TABLE unclaimed (  -- messages that no fleet reads
         id INTEGER PRIMARY KEY,  -- the bytes of all messages so far, this one included
         arrival REAL NOT NULL,

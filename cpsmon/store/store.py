@@ -38,6 +38,11 @@ def stored_fleets(connection: sqlite3.Connection) -> list[str]:
     return sorted(name for (name,) in connection.execute("SELECT DISTINCT fleet FROM rows"))
 
 
+def _copies(arrays: list[memoryview]) -> list[memoryview]:
+    """While commits fail, the engine may change an array before it is written."""
+    return [view if isinstance(view.obj, bytes) else memoryview(bytes(view)) for view in arrays]
+
+
 class Store:
     def __init__(self, directory: Path, writable: bool = True) -> None:
         """One that is not `writable` needs no lock, is for one thread, and is never committed."""
@@ -50,7 +55,8 @@ class Store:
         self._is_failing = False
         self._new_alerts: list[tuple[int, bytes]] = []
         self._additions: dict[str, Additions] = {}
-        self._state: dict[tuple[str, str], bytes | memoryview | None] = {}
+        self._state: dict[tuple[str, str], bytes | None] = {}
+        self._arrays: dict[str, list[memoryview]] = {}
         with self.loading():
             (last_id,) = self._db.execute("SELECT max(id) FROM rows").fetchone()
             self.journal, self.unclaimed = Journal(last_id or 0), Unclaimed(self._db)
@@ -95,13 +101,22 @@ class Store:
         """Everything in a scope, as JSON by key, with what is not committed yet."""
         values = dict(self._db.execute("SELECT key, value FROM state WHERE scope = ?", (scope,)))
         values |= {key: value for (within, key), value in self._state.items() if within == scope}
-        return {key: bytes(value) for key, value in values.items() if value is not None}
+        return {key: value for key, value in values.items() if value is not None}
 
-    def put(self, scope: str, key: str, value: bytes | memoryview | None) -> None:
+    def put(self, scope: str, key: str, value: bytes | None) -> None:
         """Set a key at the next commit, or delete it if `value` is None."""
         self._state[scope, key] = value
-        if self._is_failing:
-            self._copy_the_views()
+
+    def arrays(self, document: str) -> dict[int, bytes]:
+        """By position, with what is not committed yet."""
+        if document in self._arrays:
+            return dict(enumerate(map(bytes, self._arrays[document])))
+        query = "SELECT position, cells FROM arrays WHERE document = ?"
+        return dict(self._db.execute(query, (document,)))
+
+    def put_arrays(self, document: str, arrays: list[memoryview]) -> None:
+        """They are not copied, so the commit must come before they change again."""
+        self._arrays[document] = _copies(arrays) if self._is_failing else arrays
 
     def add_alert(self, alert: Alert) -> None:
         self.alerts.append((self.alerts[-1][0] + 1 if self.alerts else 1, alert))
@@ -155,6 +170,10 @@ class Store:
                     db.execute("DELETE FROM state WHERE scope = ? AND key = ?", (scope, key))
                 else:
                     db.execute("REPLACE INTO state VALUES (?, ?, ?)", (scope, key, value))
+            for document, arrays in self._arrays.items():
+                db.execute("DELETE FROM arrays WHERE document = ?", (document,))
+                numbered = ((document, *each) for each in enumerate(arrays))
+                db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", numbered)
             if self._new_alerts:
                 db.executemany("INSERT INTO alerts VALUES (?, ?)", self._new_alerts)
                 db.execute("DELETE FROM alerts WHERE id < ?", (self.alerts[0][0],))
@@ -169,18 +188,15 @@ class Store:
         except sqlite3.Error:
             db.rollback()
             self._is_failing = True
-            self._copy_the_views()
+            self._arrays = {document: _copies(own) for document, own in self._arrays.items()}
             raise
         self._is_failing = False
         self.unclaimed.mark_written()
         journal.clear()
         self._state.clear()
+        self._arrays.clear()
         self._new_alerts.clear()
         self._additions.clear()
-
-    def _copy_the_views(self) -> None:
-        """What a view shows may change before the commit is tried again."""
-        self._state |= {k: bytes(v) for k, v in self._state.items() if isinstance(v, memoryview)}
 
     def _insert_rows(self) -> None:
         """Many rows a statement, which costs a third less than one each."""

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 
+from cpsmon.engine.report import seconds_of
 from cpsmon.store import checkpoints
 from tests.support.tables import Signals, Watched
 from tests.support.wire import TICKS, Wire, config, ticks
@@ -125,3 +126,18 @@ def test_resetting_a_member_of_a_split_resolves_the_split(tmp_path):
     with core.changing():
         core.fleet.reset("u0", 0)
     assert [a.status for a in core.alerts() if a.kind == "split"] == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize("target", [None, "temp"])
+def test_an_alert_comes_with_the_tick_after_its_evidence_and_needs_no_cycle(
+    tmp_path, table, target
+):
+    wire = Wire(config(tmp_path, target=target)).send(ticks(table, 0, 200), seconds=300)
+    wire.core.cycle()
+    for tick in range(200, 260):
+        wire.send(ticks(table, tick, tick + 1), seconds=300)
+        if wire.core.alerts():
+            break
+    (incident,) = wire.core.incidents()
+    newest = ticks(table, tick, tick + 1).timestamp.iloc[0].timestamp()
+    assert 0 <= newest - seconds_of(incident.fired) <= wire.core.record("grid").interval

@@ -33,6 +33,7 @@ _GAIN_NEEDS = 3.0
 _LEAST_SCATTER = 1e-30
 _BELIEVED = 0.9
 _GAINS = (0.2, 5.0)
+_SERIES_AT_ONCE = 200
 
 
 @dataclass
@@ -51,6 +52,12 @@ class Baselines:
         offset, ratio = np.full((2, *shape), np.nan)
         offered = np.zeros(shape, dtype=np.int64)
         return cls(observed, reference, tick, offered, offset, np.ones(shape), ratio)
+
+    def filled(self) -> Self:
+        """A view without the slots of the sample that no series has reached yet."""
+        slots = slice(max(1, self.offered.max(initial=0)))
+        samples = {name: getattr(self, name)[slots] for name in ("observed", "reference", "tick")}
+        return replace(self, **samples)
 
     def corrected(self, observed: Floats) -> Floats:
         """Each reading as a typical subsystem would have given it."""
@@ -101,6 +108,14 @@ class Baselines:
 
         Series that ought to be `alike` get no baseline of their own unless it is beyond chance.
         """
+        # Only `alike` series depend on one another. Small arrays stay in the processor's cache.
+        step = len(frozen) if np.any(alike) else max(1, _SERIES_AT_ONCE // frozen.shape[1])
+        for start in range(0, len(frozen), step):
+            part = slice(start, start + step)
+            own = type(self)(**{name: array[..., part, :] for name, array in vars(self).items()})
+            own._fit(frozen[part], scales, noise[:, part], alike[part])
+
+    def _fit(self, frozen: Bools, scales: Scales, noise: Floats, alike: Bools) -> None:
         fixed_gain = scales.fixed_gain
         kept = (self.tick == self.tick).sum(axis=0)
         newest = (self.tick > quantile(self.tick, 1 - _NEWEST_SHARE)) & (kept >= 2 * FEWEST_TICKS)

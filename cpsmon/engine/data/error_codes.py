@@ -85,6 +85,6 @@ class ErrorCodes:
         """NaN until the windows hold a reading."""
         asked = self._subsystems.keys() & {subsystem, *islice(self._subsystems, _SUBSYSTEMS_ASKED)}
         tables = (self._subsystems[each].window.table for each in asked)
-        readings = [np.array([np.nan]), *(table.rows().column(name).numbers for table in tables)]
+        readings = [np.array([np.nan]), *(table.column(name).numbers for table in tables)]
         [low], [high] = usual_range(np.concatenate(readings)[:, None])
         return low, high

@@ -168,6 +168,9 @@ class Table:
         cells = self._view()[(self.length - 1) % every :: every].copy()
         return Rows(cells, self.fields, tuple(self._codes))
 
+    def column(self, field: str) -> Column:
+        return Rows(self._view(), self.fields, tuple(self._codes)).column(field)
+
     def rows_after(self, row_id: int, until: float) -> Rows:
         """The rows that arrived after that one, in that order, up to the time `until`."""
         cells = self._view()

@@ -277,7 +277,7 @@ class Judge(BySeries):
     def _in_blocks(self, scales: Scales) -> Iterator[tuple[slice, Baselines, Scales, Floats]]:
         """A few signals at a time: their baselines, their scales and the sampled ticks' noise."""
         for block in signal_blocks(self.layout.shape):
-            baselines, own = of_signals(self.baselines, block), scales.of_signals(block)
+            baselines, own = of_signals(self.baselines, block).filled(), scales.of_signals(block)
             yield block, baselines, own, own.noise(baselines.reference)
 
     def _look_for_camps(self, tick: Readings) -> None:
