@@ -1,4 +1,4 @@
-# A starting point. Only `topic` is required; docs/configuration.md lists every key.
+# A starting point. Only `topic` is required; docs/reference/configuration.md lists every key.
 mqtt:
   url: mqtt://localhost:1883
 

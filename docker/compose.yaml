@@ -1,5 +1,5 @@
 # docker compose -f docker/compose.yaml --profile demo up --build
-# Every port is published on loopback only. See docs/docker.md before you open one.
+# Every port is published on loopback only. See docs/how-to/install.md before you open one.
 name: cpsmon
 
 x-service: &service

@@ -1,4 +1,4 @@
-"""python -m benchmarks.papers [PART...]: print the tables of docs/papers.md and docs/ensemble.md.
+"""python -m benchmarks.papers [PART...]: print the published figures beside those of cpsmon.
 
 CPSMON_DATA names the folder of public data. J48graft needs Weka (Debian: weka).
 """

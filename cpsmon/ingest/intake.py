@@ -27,7 +27,7 @@ from cpsmon.ingest.times import parse_time
 if TYPE_CHECKING:
     from cpsmon.ingest.decoders.sparkplug import Tags
 
-# Every reason that intake gives. docs/rejections.md explains them.
+# Every reason that intake gives. docs/reference/limits.md explains them.
 REASONS = (
     "bad_time",
     "malformed",
