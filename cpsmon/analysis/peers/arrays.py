@@ -17,6 +17,9 @@ Shape = tuple[int, int]  # subsystems, signals
 # For normal noise, the standard deviation over the median absolute deviation.
 MAD_TO_DEVIATION = 1.4826
 
+# Added to a count and halved, these give the two middle places of one value fewer, each followed by
+# the next place.
+_AROUND_THE_MIDDLE = np.array([[-2], [0], [-1], [1]])
 _SERIES_A_BLOCK = 4000
 _LARGEST_IN_JSON = 2**18  # bytes of an array
 
@@ -129,17 +132,17 @@ def medians(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
     ([3.0], [4.0, 4.0, 2.0, 2.0])
     """
     subsystems, signals = values.shape
-    ordered = np.full((subsystems + 2, signals), np.nan)
-    np.copyto(ordered[:subsystems], values, where=counted)
-    own = ordered[:subsystems].copy()
+    own = np.where(counted, values, np.nan)
+    ordered = np.empty((subsystems + 2, signals))
+    ordered[:subsystems], ordered[subsystems:] = own, np.nan
     ordered.sort(axis=0)
-    count = (own == own).sum(axis=0)
-    # Index -1 is NaN, which is the median of nothing.
-    lower, upper = (count - 2) // 2, (count - 1) // 2
-    a, after_a, b, after_b = ordered[[lower, lower + 1, upper, upper + 1], np.arange(signals)]
+    present = own == own
+    # With no values, the index -1 picks NaN, which is the median of nothing.
+    middle = ordered[(present.sum(axis=0) + _AROUND_THE_MIDDLE) // 2, np.arange(signals)]
+    a, after_a, b, after_b = middle[0], middle[1], middle[2], middle[3]
     everyone = (after_a + b) / 2
     others = (np.where(own > a, a, after_a) + np.where(own > b, b, after_b)) / 2
-    return everyone, np.where(own == own, others, everyone)
+    return everyone, np.where(present, others, everyone)
 
 
 def correlations(rows: Floats) -> Floats:

@@ -53,7 +53,7 @@ def medians_within(values: Floats, counted: Bools, groups: list[Ints]) -> tuple[
     A subsystem that is in no group takes the fleet's.
     """
     fleets, others = medians(values, counted)
-    everyone = np.broadcast_to(fleets, values.shape).copy()
+    everyone = fleets[None].repeat(len(values), axis=0)
     for members in groups:
         everyone[members], others[members] = medians(values[members], counted[members])
     return everyone, others

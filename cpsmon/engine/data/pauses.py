@@ -3,6 +3,7 @@
 _UNKNOWN_PATIENCE = 3600.0
 _REMEMBERED_SECONDS = 7 * 86400.0
 _NOTABLE_GAP = 5.0
+_GAPS_REMEMBERED = 4
 
 
 class Pauses:
@@ -23,8 +24,10 @@ class Pauses:
             self._gaps += 1
         self._mean_gap += (gap - self._mean_gap) / self._gaps
         if gap > _NOTABLE_GAP:
-            gaps = [*self._longest, (gap, now + max(_REMEMBERED_SECONDS, 10 * gap))]
-            self._longest = sorted((g for g in gaps if g[1] > now), reverse=True)[:4]
+            gaps = self._longest = [each for each in self._longest if each[1] > now]
+            gaps.append((gap, now + max(_REMEMBERED_SECONDS, 10 * gap)))
+            gaps.sort(reverse=True)
+            del gaps[_GAPS_REMEMBERED:]
 
     @property
     def patience(self) -> float:
