@@ -47,12 +47,16 @@ class Additions:
         db.executemany("INSERT INTO orders VALUES (?, ?, ?)", orders)
 
     def _write_frames(self, db: sqlite3.Connection, fleet: str) -> None:
-        """Age is measured from the newest frame, so that an outage deletes nothing."""
+        """Write the new frames and delete the expired ones.
+
+        Age is measured from the newest frame, so that an outage deletes nothing.
+        """
         stored = _extent(db, fleet)
         newest = max(*(frame.end for frame in self.frames), stored.until if stored else 0)
         oldest = []
         for number, level in enumerate(LEVELS):
-            # Whole frames of the next level, which can then stand in for what is gone.
+            # The cut falls between two frames of the next coarser level, so that whole coarse
+            # frames can stand in for the deleted ones.
             step = LEVELS[min(number + 1, len(LEVELS) - 1)].width
             oldest.append((newest - min(level.kept, self.history, 1e10)) // step * step)
             query = "DELETE FROM frames WHERE fleet = ? AND level = ? AND time < ?"
@@ -161,7 +165,7 @@ def _rows(layout: Layout, subsystem: str | None) -> slice:
 
 
 def _cells(frame: Frame) -> bytes:
-    """Subsystem after subsystem, so that one can be read without the rest."""
+    """Lay a frame out one subsystem after another, so that one can be read without the rest."""
     series = frame.series.swapaxes(0, 1).reshape(len(frame.layout.subsystems), -1)
     with np.errstate(over="ignore"):
         return np.hstack([frame.verdicts.T, series]).astype(_CELL).tobytes()

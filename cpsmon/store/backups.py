@@ -25,7 +25,7 @@ from cpsmon.store.directory import (
 
 
 def back_up(directory: Path, backup: Path) -> None:
-    """This is safe beside a running daemon, and gives the store as it was at one commit."""
+    """Copy the store as it was at one commit. This is safe beside a running daemon."""
     if backup.resolve() in (path.resolve() for path in store_files(directory)):
         raise InputError(f"{backup} is the store itself; give the backup another name")
     if backup.is_dir():
@@ -35,7 +35,7 @@ def back_up(directory: Path, backup: Path) -> None:
 
 
 def restore(backup: Path, directory: Path) -> Path | None:
-    """Returns the folder that now holds the former store, if there was one."""
+    """Put a backup in place. Return the folder that now holds the former store, if any."""
     database = directory / FILE_NAME
     if not backup.is_file():
         raise InputError(f"there is no file {backup}")
@@ -67,7 +67,7 @@ def _checked(backup: Path, scratch: Path) -> sqlite3.Connection:
 
 @contextmanager
 def _copy_of(store: sqlite3.Connection, destination: Path) -> Iterator[Path]:
-    """A copy on disk beside `destination`. It is deleted unless the caller renames it."""
+    """Yield a copy of the store beside `destination`. It is deleted unless it is renamed."""
     copy = None
     try:
         descriptor, name = tempfile.mkstemp(".partial", f"{destination.name}.", destination.parent)

@@ -4,8 +4,8 @@ That state is large, so it is not written at every tick. After a crash, the stor
 last checkpoint up to date, which gives the same state again.
 
 Invariants: a row leaves the store only when the last checkpoint has judged it. An operator's order
-is committed together with a checkpoint. So is the detectors' news, except in a large fleet, where
-`Monitor.catch_up` judges the ticks in between again without announcing them twice.
+is committed together with a checkpoint. The detectors' news is too, except in a large fleet. There
+`Monitor.catch_up` judges the ticks since the checkpoint again, without announcing them twice.
 """
 
 from math import prod
@@ -25,9 +25,9 @@ _SERIES_A_TICK = 6000
 
 class Checkpoints:
     def __init__(self, fleet: Fleet, store: Store, document: Document[ComparisonState]) -> None:
-        """To be made when the fleet has its stored rows, and before it judges any of them."""
+        """Create this after the fleet has its stored rows, and before it judges any of them."""
         self._fleet, self._store, self._document = fleet, store, document
-        self._held: list[int] = []  # rows that have left their window
+        self._held: list[int] = []  # rows that have left their window, but await a checkpoint
         self._note_what_is_judged()
 
     def stage(self) -> None:
@@ -44,6 +44,7 @@ class Checkpoints:
         evicted.clear()
 
     def keep_the_held(self) -> None:
+        """Cancel the deletion of the held rows, because the windows are about to be refilled."""
         self._held = []
 
     def _is_due(self) -> bool:

@@ -79,14 +79,14 @@ _MIGRATIONS = [
 # What a migration does to the contents, after its tables are made.
 _UPGRADES = {1: format_1.upgrade}
 FORMAT = len(_MIGRATIONS)
-_JSON_COLUMNS = [  # that each migration adds
+_JSON_COLUMNS = [  # the columns of JSON that each migration adds, by table
     {"rows": "fields", "state": "value", "alerts": "alert"},
     {"incidents": "incident", "orders": "given"},
 ]
 
 
 def open_for_reading(directory: Path) -> sqlite3.Connection:
-    """Safe beside a running daemon."""
+    """Open the store read-only and check it. This is safe beside a running daemon."""
     path = directory / FILE_NAME
     try:
         path.stat()
@@ -113,7 +113,8 @@ def open_for_writing(directory: Path) -> sqlite3.Connection:
         check_is_writable(directory)
         open_for_reading(directory).close()
         connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        # FULL: an acknowledged row must outlive a power cut, since the broker has let go of it.
+        # Syncing is FULL because an acknowledged row must outlive a power cut: the broker no longer
+        # has it.
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             "PRAGMA fullfsync = ON;"  # a plain fsync on macOS leaves the data in the drive's cache
@@ -128,7 +129,10 @@ def open_for_writing(directory: Path) -> sqlite3.Connection:
 
 
 def _create(path: Path) -> None:
-    """A new store gets its name only once it is whole, so a file that is too short is damaged."""
+    """Build a new store under another name, and rename it once it is whole.
+
+    So a store's file that is too short has been damaged, and is never just unfinished.
+    """
     set_aside(path.parent)  # a log whose database was moved away must not be replayed into this one
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)
@@ -139,7 +143,7 @@ def _create(path: Path) -> None:
 
 
 def open_a_view(directory: Path) -> sqlite3.Connection:
-    """The store as it is now, in the present format. The file is not changed."""
+    """Open a snapshot of the store in the present format, without changing its file."""
     connection = open_for_reading(directory)
     if _pragma(connection, "user_version") == FORMAT:
         connection.execute("BEGIN")
@@ -160,7 +164,7 @@ def open_scratch(migrated: bool = True) -> sqlite3.Connection:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection of its own to a store that is open, which sees one state throughout."""
+    """Open a further, read-only connection to an open store. It sees one state throughout."""
     with closing(sqlite3.connect(_read_only(path), uri=True)) as connection:
         connection.execute("BEGIN")
         yield connection
@@ -171,7 +175,10 @@ def _read_only(path: Path) -> str:
 
 
 def _migrate(connection: sqlite3.Connection, path: Path) -> None:
-    """Each step is one transaction, so one that is interrupted leaves the format before it."""
+    """Bring the store up to the present format.
+
+    Each step is one transaction, so an interrupted step leaves the previous format intact.
+    """
     for version in range(_pragma(connection, "user_version"), FORMAT):
         try:
             connection.executescript(f"BEGIN; {_MIGRATIONS[version]}")

@@ -1,7 +1,7 @@
 """The directory that holds the store: its lock, and the state of its files before SQLite sees them.
 
 SQLite takes a file that was cut to nothing for a new database, and replays any write-ahead log that
-it finds. So the checks that protect the data from both happen here, before a connection is opened.
+it finds. The checks against both mistakes therefore happen here, before a connection is opened.
 """
 
 import os
@@ -87,7 +87,7 @@ def check_is_writable(directory: Path) -> None:
         raise unusable(database, "the file is read-only")
     for path in companions:
         if path.exists() and not os.access(path, os.W_OK):
-            # SQLite gave it the mode that the database had then, and never changes that again.
+            # SQLite gave this file the database's mode when it created it, and never updates it.
             with suppress(OSError):
                 path.chmod(database.stat().st_mode)
             if not os.access(path, os.W_OK):

@@ -1,4 +1,4 @@
-"""From what format 1 kept about a fleet to what format 2 keeps.
+"""Converts what format 1 kept about a fleet into format 2.
 
 Format 1 had alerts and no incidents. Each alert that was resolved becomes a closed incident. Each
 that was firing becomes an open one that has been announced, so it neither fires again nor vanishes.
@@ -47,7 +47,8 @@ def _close_past_alerts(db: sqlite3.Connection) -> tuple[dict[str, int], dict[_Co
         elif stored := firing.pop(_condition(alert), None):
             fleet, fired, resolved = alert["fleet"], stored[1], alert["time"]
             number = counts[fleet] = counts.get(fleet, 0) + 1
-            # Format 1 had the same words for all that had left the comparison.
+            # Format 1 used these words for every subsystem that left the comparison, so the exact
+            # cause is unknown.
             closed_by = "unjudged" if "no longer watched" in alert["summary"] else "recovery"
             incident = {
                 **dict.fromkeys(("signal", "observed", "expected", "relative", "total", "group")),
@@ -120,7 +121,7 @@ def _fleet_state(state: dict[str, Any], closed: int) -> dict[str, Any]:
 
 
 def _sensor_faults(state: dict[str, Any]) -> dict[str, Any]:
-    """The first state of the detectors of ticks, which learn the rest from the stored rows."""
+    """Seed the detectors of ticks with the sensor faults. They learn the rest from stored rows."""
     faults = {
         name: {signal: (fault, None) for signal, fault in own.items() if signal != state["target"]}
         for name, own in state.get("sensors", {}).items()

@@ -39,13 +39,13 @@ def stored_fleets(connection: sqlite3.Connection) -> list[str]:
 
 
 def _copies(arrays: list[memoryview]) -> list[memoryview]:
-    """While commits fail, the engine may change an array before it is written."""
+    """Copy the arrays, since while commits fail the engine may change one before it is written."""
     return [view if isinstance(view.obj, bytes) else memoryview(bytes(view)) for view in arrays]
 
 
 class Store:
     def __init__(self, directory: Path, writable: bool = True) -> None:
-        """One that is not `writable` needs no lock, is for one thread, and is never committed."""
+        """Unless `writable`, the store takes no lock, serves one thread and is never committed."""
         self.path, self._writable = directory / FILE_NAME, writable
         with ExitStack() as stack:
             if writable:
@@ -68,7 +68,7 @@ class Store:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """At start-up: content that makes no sense closes the store, and is reported as damage."""
+        """Close the store and report it as damaged if the block reads content it cannot use."""
         try:
             yield
         except (ValueError, TypeError, struct.error, sqlite3.DatabaseError) as error:
@@ -80,13 +80,13 @@ class Store:
         self._lock.close()
 
     def rows(self, fleet: str) -> Iterator[StoredRow]:
-        """In the order of their ids, as they will be after the next commit."""
+        """The fleet's rows as they will be after the next commit, in the order of their ids."""
         added = (StoredRow._make(row) for row in self.journal.added if row[1] == fleet)
         rows, evicted = chain(stored_rows(self._db, fleet), added), set(self.journal.evicted)
         return (row for row in rows if row.id not in evicted)
 
     def newest_times(self, fleet: str) -> dict[str, float]:
-        """Of each subsystem's rows."""
+        """The time of each subsystem's newest stored row."""
         query = "SELECT subsystem, max(time) FROM rows WHERE fleet = ? GROUP BY subsystem"
         return dict(self._db.execute(query, (fleet,)))
 
@@ -98,7 +98,7 @@ class Store:
         return [pairs for (pairs,) in self._db.execute("SELECT pairs FROM receipts ORDER BY id")]
 
     def state(self, scope: str) -> dict[str, bytes]:
-        """Everything in a scope, as JSON by key, with what is not committed yet."""
+        """All the JSON values in a scope by key, including those that are not committed yet."""
         values = dict(self._db.execute("SELECT key, value FROM state WHERE scope = ?", (scope,)))
         values |= {key: value for (within, key), value in self._state.items() if within == scope}
         return {key: value for key, value in values.items() if value is not None}
@@ -108,14 +108,17 @@ class Store:
         self._state[scope, key] = value
 
     def arrays(self, document: str) -> dict[int, bytes]:
-        """By position, with what is not committed yet."""
+        """A document's arrays by position, including those that are not committed yet."""
         if document in self._arrays:
             return dict(enumerate(map(bytes, self._arrays[document])))
         query = "SELECT position, cells FROM arrays WHERE document = ?"
         return dict(self._db.execute(query, (document,)))
 
     def put_arrays(self, document: str, arrays: list[memoryview]) -> None:
-        """They are not copied, so the commit must come before they change again."""
+        """Replace a document's arrays at the next commit.
+
+        They are copied only while commits fail, so the commit must come before they change again.
+        """
         self._arrays[document] = _copies(arrays) if self._is_failing else arrays
 
     def add_alert(self, alert: Alert) -> None:
@@ -123,13 +126,13 @@ class Store:
         self._new_alerts.append((self.alerts[-1][0], orjson.dumps(alert)))
 
     def additions(self, fleet: str) -> Additions:
-        """To be filled for the next commit."""
+        """The fleet's additions to its archive, which the caller fills for the next commit."""
         return self._additions.setdefault(fleet, Additions())
 
     def archive(
         self, fleet: str, frames: Iterable[Frame] = (), incidents: Iterable[Incident] = ()
     ) -> StoredArchive:
-        """With what is not committed yet, and with `frames` and `incidents`, which are newer."""
+        """The fleet's archive, plus uncommitted additions and newer `frames` and `incidents`."""
         new = self._additions.get(fleet, Additions())
         unstored = Additions([*new.frames, *frames], [*new.incidents, *incidents], [*new.orders])
         if self._writable:
@@ -137,9 +140,11 @@ class Store:
         return StoredArchive(lambda: nullcontext(self._db), fleet, unstored)
 
     def alerts_after(self, alert_id: int) -> list[tuple[int, Alert]]:
-        """Alerts wait for their commit, because after a crash any other would fire again.
+        """The alerts after `alert_id` that may be sent.
 
-        While commits fail they do not wait: an alert that comes twice is better than none.
+        An alert waits for its commit, because an uncommitted one would fire again after a crash.
+
+        While commits fail, alerts do not wait: one that comes twice is better than none.
         """
         newer = min(len(self.alerts), self.alerts[-1][0] - alert_id) if self.alerts else 0
         held_back = 0 if self._is_failing else len(self._new_alerts)
@@ -162,7 +167,7 @@ class Store:
         try:
             db.execute("BEGIN IMMEDIATE")
             self._insert_rows()
-            if journal.evicted:  # in one statement, which is far cheaper than one a row
+            if journal.evicted:  # one statement for all rows is far cheaper than one for each
                 query = "DELETE FROM rows WHERE id IN (SELECT value FROM json_each(?))"
                 db.execute(query, (orjson.dumps(journal.evicted).decode(),))
             for (scope, key), value in self._state.items():
@@ -199,7 +204,7 @@ class Store:
         self._additions.clear()
 
     def _insert_rows(self) -> None:
-        """Many rows a statement, which costs a third less than one each."""
+        """Insert many rows with each statement, which costs a third less than one at a time."""
         rows, insert, places = self.journal.added, "INSERT INTO rows VALUES ", "(?,?,?,?,?,?,?)"
         whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
         for start in range(0, whole, _ROWS_A_STATEMENT):

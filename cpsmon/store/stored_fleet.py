@@ -31,7 +31,7 @@ class StoredFleet:
         now: float,
         source: Source = "live",
     ) -> None:
-        """It announces nothing until `monitor.announces` is set."""
+        """Load the fleet. It announces nothing until `monitor.announces` is set."""
         self._store, self._scope = store, f"fleet/{name}"
         self._seen_scope, self._held_scope = f"seen/{name}", f"held/{name}"
         self._memory = Document(store, name, "memory", _STATE)
@@ -84,13 +84,16 @@ class StoredFleet:
         return alerts
 
     def sort_windows_again(self) -> None:
-        """Rows that were about to leave the store may be back in a window after this."""
+        """Refill the windows from the store. Rows that were about to leave it may come back."""
         self._checkpoints.keep_the_held()
         self.fleet.subsystems.evicted.clear()
         self.fleet.sort_windows_again(self._store.rows(self.fleet.name))
 
     def stage_state(self) -> None:
-        """To be called after a change to the fleet's state that is no news."""
+        """Hand the store the fleet's state.
+
+        `stage` does so only when the monitor has news, so call this after any other change.
+        """
         self._memory.stage(self.fleet.state)
         subsystems = self.fleet.subsystems.by_name
         emptied = [name for name, subsystem in subsystems.items() if not subsystem.window]
@@ -98,7 +101,10 @@ class StoredFleet:
             self._stage_count(name)
 
     def _stage_count(self, name: str) -> None:
-        """A stored row carries its subsystem's count. This is for where there is no such row."""
+        """Store a subsystem's count of rows by itself, or delete it if the subsystem is gone.
+
+        Each stored row carries that count, so this is needed only where the last row is not stored.
+        """
         if subsystem := self.fleet.subsystems.by_name.get(name):
             count = orjson.dumps((subsystem.rows_seen, subsystem.pauses.heard))
             self._store.put(self._seen_scope, name, count)

@@ -1,4 +1,4 @@
-"""Messages that no fleet reads. They are kept for a while, in case the configuration has a slip.
+"""Messages that no fleet reads. They are kept for a while, in case the configuration is wrong.
 
 Invariant: every message that is kept is later claimed by a fleet or counted as dropped.
 """
@@ -20,7 +20,8 @@ Outcome = Literal["kept", "claimed", "dropped"]
 
 
 class Kept(NamedTuple):
-    id: int  # the bytes of all messages so far, so the oldest beyond the limit are easy to find
+    # The id is a running total of bytes kept, so the messages beyond `MOST_BYTES` are easy to find.
+    id: int
     arrival: float
     topic: str
     retained: bool
@@ -51,8 +52,10 @@ class Unclaimed:
         self.waiting += 1
 
     def claim(self, is_read: Callable[[str], bool]) -> Iterator[Kept]:
-        """The messages whose topic a fleet now reads, oldest first. The caller may commit between
-        two of them, and each one leaves the store with the commit that follows it."""
+        """Yield the messages whose topic a fleet now reads, oldest first.
+
+        The caller may commit between two of them. Each leaves the store with the next commit.
+        """
         stored = self._db.execute("SELECT id, topic FROM unclaimed ORDER BY id")
         ids = [number for number, topic in stored if is_read(topic)]
         new = [message for message in self._new if is_read(message.topic)]
@@ -70,7 +73,7 @@ class Unclaimed:
             self._expired_before, self._next_sweep = now - GRACE, now + _SECONDS_BETWEEN_SWEEPS
 
     def write(self) -> None:
-        """To be called within the store's transaction."""
+        """Write the pending changes. Call this within the store's transaction."""
         self._dropping = 0
         if not self.has_changes:
             return
