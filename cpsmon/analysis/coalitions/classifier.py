@@ -98,7 +98,7 @@ class CoalitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.ensemble_.vote(encode(self._frame(X, reset=False), self.ensemble_.schema))
 
     def _frame(self, X: ArrayLike, reset: bool) -> pd.DataFrame:
-        """Columns go by position, as scikit-learn has checked their names."""
+        """Check `X`, and rename its columns by position once scikit-learn has checked them."""
         is_frame = isinstance(X, pd.DataFrame)
         checked = validate_data(
             self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan"

@@ -22,12 +22,13 @@ EnsembleKind = Literal["forest", "trees"]
 
 @dataclass(frozen=True)
 class Votes:
-    """The vote on each row. Arrays have one row a row, and one column a class."""
+    """The vote on some rows. Arrays have a row for each of them, and a column for each class."""
 
     votes: Floats  # sums to the number of coalitions
     decisions: Bools  # the classes with the most votes; more than one is a tie
     values: Floats | None  # the estimate of a numeric target
-    outside: Bools | None = None  # by row and feature: it reads beyond all that was learned from
+    # For each row and feature, whether the reading lies beyond all that the ensemble learned from.
+    outside: Bools | None = None
 
 
 @dataclass(frozen=True)

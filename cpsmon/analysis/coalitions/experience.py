@@ -7,10 +7,12 @@ import numpy as np
 
 from cpsmon.analysis.data.dataset import Bools, Floats, Ints, Schema, usual_range
 
-COVERAGE = 0.9  # of true values, by the range
+COVERAGE = 0.9  # the share of true values that an estimate's range should hold
 
 _MARGIN = 0.1  # of a feature's range; a reading this far beyond it is no surprise
-_SPIKE = 2.0  # ranges beyond the usual one; a single such reading has taught the ensemble nothing
+# A reading more than this many usual ranges outside the usual range is a spike. It does not count
+# as experience, since a single such reading teaches the ensemble nothing.
+_SPIKE = 2.0
 _HELD_OUT_BLOCKS, _ONE_IN = 40, 8
 _MOST_BINS, _ROWS_A_BIN = 5, 60
 
@@ -41,7 +43,7 @@ class Ranges:
     """Quantiles of the errors on unseen rows, by the estimate's size, since errors grow with it."""
 
     edges: Floats
-    errors: Floats  # for each bin, the lower and the upper
+    errors: Floats  # for each bin, the lower and the upper quantile
 
     @classmethod
     def of(cls, estimates: Floats, truth: Floats) -> Self:
@@ -61,7 +63,10 @@ class Ranges:
 
 
 def held_out(rows: Ints) -> Ints:
-    """An eighth of `rows`, in blocks: a row's neighbours would make its error look too small."""
+    """Choose an eighth of `rows` to measure errors on.
+
+    They come in blocks, because training on a row's neighbours would make its error look too small.
+    """
     block = np.arange(len(rows)) * _HELD_OUT_BLOCKS // len(rows)
     chosen: Ints = rows[block % _ONE_IN == _ONE_IN // 2]
     return chosen

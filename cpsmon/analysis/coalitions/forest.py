@@ -1,9 +1,10 @@
 """A forest of extremely randomised trees per coalition, and their soft vote.
 
-A coalition's rows shape its trees, with a few of the others', so that a region where the others
-behave differently gets leaves of its own. Every coalition's rows then pass down the trees, so that
-a leaf knows the classes of all the rows in its region, and what share of those are the coalition's.
-That share is the weight of its vote: a forest has little say where its members never work.
+A coalition's trees grow on its own rows and a few rows of other coalitions, so that a region where
+the others behave differently gets leaves of its own. All coalitions' rows then pass down the trees,
+so that a leaf knows the classes of all the rows in its region, and what share of those are the
+coalition's. That share is the weight of its vote: a forest has little say where its members never
+work.
 
 Invariant: trees, memory and work are budgeted for the whole ensemble, however many coalitions
 there are, because the daemon refits it every cycle and asks it about every row.
@@ -20,9 +21,10 @@ from cpsmon.analysis.coalitions.forest_inputs import ForestInputs, Singles
 from cpsmon.analysis.data.dataset import Dataset, Floats, Ints, usual_range
 
 FEWEST_TREES, MOST_TREES = 16, 48
-MOST_FORESTS = 8  # the smallest coalitions share the last
+MOST_FORESTS = 8  # the smallest coalitions share the last forest
 
-_TREE_ROWS = 120_000  # trees times rows, between the fewest and the most trees
+# This budget of trees times rows sets the number of trees, within the two bounds above.
+_TREE_ROWS = 120_000
 _BYTES = 4_000_000
 _WORK = 2_000_000  # rows times the features tried at a node, over all trees
 _GUESTS = 0.15  # other coalitions' rows that a tree grows on, for each of its own
@@ -33,7 +35,8 @@ class Forests:
     inputs: ForestInputs
     trees: tuple[Any, ...]  # scikit-learn's bare `Tree`s
     first_nodes: Ints  # each tree's first row in `ballots`
-    # Per node: its weight times each class's share, then times the mean of a numeric target.
+    # Each node's row holds its weight times each class's share. For a numeric target, a last column
+    # holds its weight times the target's mean.
     ballots: Singles
     level: float | None  # what was subtracted from a numeric target, to keep its precision
 
@@ -125,7 +128,10 @@ def _merged(coalition_rows: Sequence[Ints]) -> list[Ints]:
 
 
 def _centred(quantity: Floats) -> tuple[float, Floats]:
-    """The median, and each value's distance from it. A spike would swamp its leaf's mean."""
+    """The median, and each value's difference from it.
+
+    Spikes are clipped first, because one would swamp its leaf's mean.
+    """
     (low,), (high,) = usual_range(quantity[:, None])
     if high > low:
         quantity = quantity.clip(low - 2 * (high - low), high + 2 * (high - low))

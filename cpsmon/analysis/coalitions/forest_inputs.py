@@ -26,13 +26,14 @@ class ForestInputs:
     low: Singles
     high: Singles
     centre: Floats
-    directions: Floats  # one column each
+    directions: Floats  # one column for each direction
 
     @classmethod
     def fit(cls, data: Dataset) -> Self:
         sample = data.take(slice(None, None, 1 + len(data) // _SAMPLE))
         columns = data.schema.indicators(sample.x).astype(float)
-        # Random thresholds between a spike and the other readings would split nothing.
+        # Spikes are clipped, because most random thresholds would fall between a spike and the
+        # other readings, and split nothing useful.
         low, high = usual_range(columns)
         margin = np.where(high > low, 2 * (high - low), np.inf)
         largest = float(np.finfo(np.float32).max) / 2
@@ -53,7 +54,10 @@ class ForestInputs:
 
 
 def _discriminants(centred: Floats, members: Floats) -> Floats:
-    """Unlike scikit-learn's, these exist for constant columns and for classes of one row."""
+    """Fisher's linear discriminants, one column each.
+
+    Unlike scikit-learn's, they exist for constant columns and for classes of one row.
+    """
     rows, width = centred.shape
     count = min(members.shape[1] - 1, width - 1, _MOST_DIRECTIONS)
     if count < 1 or width > _MOST_COLUMNS:

@@ -24,7 +24,8 @@ _LARGEST_GRAPH = 1000  # distinct stances; the graph of allies grows with the sq
 @dataclass(frozen=True)
 class Coalitions:
     members: tuple[tuple[int, ...], ...]  # indices of tables, largest coalition first
-    cut: bool  # there were more than the limit, and these only cover the tables
+    # True if not all coalitions are listed, but only enough of them to cover every table.
+    cut: bool
     stances: Ints = field(compare=False)  # by table and feature
 
 
@@ -108,7 +109,8 @@ def _numeric_stances(means: Floats, noise: Floats | None) -> Ints:
         end = np.searchsorted(ordered, means + noise, side="right")
         sums = np.concatenate([[0], np.cumsum(ordered - middle)])
         means = middle + (sums[end] - sums[first]) / (end - first)
-        # Two equal camps lie exactly one standard deviation out, where noise would decide.
+        # Two equal camps lie exactly one standard deviation from the mean. The limit is a little
+        # lower than that, or noise would decide their stances.
         limit = np.maximum(0.9 * means.std(), noise)
     deviation = means - means.mean()
     rounding = 1e-12 * np.abs(means).max()

@@ -10,8 +10,8 @@ BLOCKS = 20
 def variance_of_mean(rows: Floats) -> Floats:
     """The sampling variance of each column's mean, from consecutive blocks of `rows`.
 
-    Sensor rows resemble their neighbours, so the textbook variance, which is the floor here,
-    would be far too small.
+    Sensor rows resemble their neighbours, so the textbook variance would be far too small. It
+    serves only as a lower bound.
     """
     blocks = min(BLOCKS, len(rows))
     if blocks < 2:

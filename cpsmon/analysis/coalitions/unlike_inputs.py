@@ -7,7 +7,7 @@ from cpsmon.analysis.data.pool import Pool
 
 # A distance is the share of readings that would have to move for two histograms to match.
 _WORTH_SHOWING = 0.25
-_BINS = 8  # of equal fleet-wide share
+_BINS = 8  # each bin holds an equal share of the fleet's readings
 
 
 def unlike_inputs(pool: Pool) -> Bools:

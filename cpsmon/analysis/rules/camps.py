@@ -1,6 +1,7 @@
 """Camps in the consistency matrix: subsystems that agree among themselves, and less with others.
 
-A model of all the peers errs alike for two equal camps, so only their rules tell them apart.
+A model fitted to all the peers errs equally for two camps of equal size, so only the camps' rules
+tell them apart.
 """
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.evidence import FEWEST_SUBSYSTEMS
 
-_LEAST_GAP = 0.015  # the smallest deficit that is evidence, too
-_APART = 5.0  # standard deviations of the pairs
+_LEAST_GAP = 0.015  # equal to the smallest consistency deficit that counts as evidence
+_APART = 5.0  # the least gap, in standard deviations of the pairs' consistency
 
 
 def rule_camps(consistency: Floats) -> Bools | None:

@@ -63,11 +63,12 @@ class Peers:
             shared += np.bincount(owners[:used], _shared(own.boxes[name], stack, used), count)
         volumes = _volume(own, name) + self._volumes[name][:count]
         similarity: Floats = np.divide(2 * shared, volumes, out=np.zeros(count), where=volumes > 0)
-        # Where neither set keeps a box, the observations that they give the class stand in.
+        # Where neither rule set has a box for the class, they are compared by the observations that
+        # they assign to it.
         for peer in np.flatnonzero((volumes == 0) & (self._rows[name][:count] > 0)).tolist():
             both = np.bitwise_count(own.rows[name] & self._spaces[peer].rows[name]).sum()
             similarity[peer] = 2 * both / (_rows(own, name) + self._rows[name][peer])
-        # Rules that take missing values can have boxes that overlap.
+        # The boxes of rules that accept missing values can overlap, which could give more than 1.
         return similarity.clip(0, 1)
 
 

@@ -35,7 +35,8 @@ class Boxes:
 @dataclass(frozen=True)
 class CoreSpaces:
     boxes: dict[str, Boxes]  # by class, for the classes that have any
-    rows: dict[str, np.typing.NDArray[np.uint8]]  # by class, the observations given it, as bits
+    # Each class has one bit for each observation, set if the rules assign that class to it.
+    rows: dict[str, np.typing.NDArray[np.uint8]]
 
 
 class Observations:
@@ -53,7 +54,7 @@ class Observations:
 
         classes = len(data.schema.classes)
         low, high = _extents(self._numbers, data.y, classes)
-        # A class that never shows a feature spans all of it.
+        # A class with no reading of a feature is taken to span the feature's whole range.
         self._class_low = np.where(np.isnan(low), np.fmin.reduce(low), low)
         self._class_high = np.where(np.isnan(high), np.fmax.reduce(high), high)
         self._class_categories = [self._categories(f, data.y, classes) for f in self._categorical]

@@ -7,8 +7,8 @@ from cpsmon.analysis.evidence import Measurement
 from cpsmon.analysis.peers.arrays import MAD_TO_DEVIATION
 
 _SPREADS = 3.0
-# A few subsystems can agree closely by chance, so the limit is also a share of the disagreement
-# that a healthy one has.
+# A few subsystems can agree closely by chance, which makes their spread tiny. So the limit is at
+# least this share of the median subsystem's disagreement.
 _OF_THE_DISAGREEMENT = 0.33
 _SMALLEST_DEFICIT = 0.015
 

@@ -16,7 +16,8 @@ def refuse_overlap(rule_set: RuleSet) -> None:
         raise InputError(f"a rule set holds at most {MOST_RULES:,} rules, not {len(rules):,}")
     names = dict.fromkeys(c.feature for rule in rules for c in rule.conditions)
     position = {name: index for index, name in enumerate(names)}
-    # Per feature and rule, the values that meet it: a closed interval or a set, and missing ones.
+    # For each feature and rule, these hold the values that the rule accepts: a closed interval or a
+    # set of categories, and whether it accepts a missing value.
     low = np.full((len(names), len(rules)), -np.inf)
     high, missing = -low, np.ones(low.shape, dtype=bool)
     categories: dict[int, dict[str, int]] = {}

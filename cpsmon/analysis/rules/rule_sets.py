@@ -62,7 +62,7 @@ class Rule(NamedTuple):
     decision: str
 
     def __str__(self) -> str:
-        # With fewer digits, every threshold on a grid's frequency would read 50.
+        # Thresholds keep six digits, or every one on a grid's frequency would read 50.
         return f"if {describe(self.conditions)} then {self.decision}"
 
 
@@ -107,7 +107,10 @@ def categorical_features(rule_sets: Iterable[RuleSet]) -> set[str]:
 
 
 def unknown_classes(rule_set: RuleSet, schema: Schema) -> list[str]:
-    """The decisions that are no class of the table. If all are, the two do not belong together."""
+    """The rules' decisions that are not classes of the table.
+
+    If none is a class, the rules belong to another table, and InputError is raised.
+    """
     decided = sorted({rule.decision for rule in rule_set.rules})
     unknown = [name for name in decided if name not in schema.classes]
     if unknown == decided:
@@ -138,7 +141,7 @@ def cover(rule_set: RuleSet, x: Floats, schema: Schema) -> Ints:
 
 
 def decisions(rule_set: RuleSet, schema: Schema) -> Ints:
-    """Each rule's index into `schema.classes`; classes that the schema lacks number on from it."""
+    """Each rule's class, as an index into `schema.classes`. Unknown classes get higher numbers."""
     code = {name: index for index, name in enumerate(schema.classes)}
     return np.array([code.setdefault(rule.decision, len(code)) for rule in rule_set.rules])
 

@@ -26,8 +26,8 @@ class Runs:
 
     rows: int
     accuracies: Floats
-    consistencies: Floats  # one value a pair of runs
-    rules: float  # the mean number
+    consistencies: Floats  # one value for each pair of runs
+    rules: float  # the mean number of rules in a tree
 
     @property
     def accuracy(self) -> float:
@@ -55,7 +55,7 @@ def repeated_runs(data: Dataset, learner: Learner, runs: int, seed: int = 0) -> 
 def recommend(results: Mapping[str, Runs]) -> tuple[str, list[str]]:
     """The most consistent of the learners that are not significantly less accurate than the best.
 
-    Also returns all of those.
+    The second result lists all the learners that are not significantly less accurate.
     """
     best = max(results.values(), key=lambda runs: runs.accuracy)
     level = [name for name, runs in results.items() if not _worse(runs, best)]
@@ -73,7 +73,10 @@ def usual_window_sizes(data: Dataset) -> list[int]:
 
 
 def by_window_size(data: Dataset, learner: Learner, sizes: Sequence[int], runs: int) -> list[Runs]:
-    """Windows are drawn from two thirds of the rows; the rest test them and are observations."""
+    """Run the learner on windows of each size, drawn from two thirds of the rows.
+
+    The other third tests the trees, and serves as the observations for their consistency.
+    """
     if max(sizes) > training_rows(data):
         raise InputError(
             f"a window of {max(sizes):,} rows is more than the table allows: "
@@ -105,7 +108,10 @@ def _run(learner: Learner, samples: Sequence[tuple[Dataset, Dataset]], observed:
 
 
 def _worse(runs: Runs, best: Runs) -> bool:
-    """A paired t-test, in a form that holds when every run differs by the same amount."""
+    """Whether `runs` is significantly less accurate than `best`, by a paired t-test.
+
+    The test does not divide by the spread, which is 0 when every run differs by the same amount.
+    """
     behind = best.accuracies - runs.accuracies
     critical = stats.t.ppf(1 - SIGNIFICANCE / 2, len(behind) - 1)
     return bool(behind.mean() > critical * behind.std(ddof=1) / np.sqrt(len(behind)) + 1e-12)

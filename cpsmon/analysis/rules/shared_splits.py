@@ -13,8 +13,9 @@ from cpsmon.analysis.data.dataset import Dataset, Floats, Ints
 from cpsmon.analysis.rules.rule_sets import Rule, RuleSet, cover
 
 _PRIOR_ROWS = 1.5  # the weight of the fleet's shares in a subsystem's leaf
-# A wide leaf that is near a tie, such as the night, would swing the whole consistency by chance.
-# Beyond this many rows, the fleet's decision stands unless they clearly contradict it.
+# A leaf with many rows that is near a tie, such as the night, would swing the whole consistency by
+# chance. So in a leaf with more than `_WIDE_LEAF` of a subsystem's rows, the fleet's decision
+# stands unless those rows clearly contradict it.
 _WIDE_LEAF, _STANDARD_ERRORS = 10, 3.0
 
 
@@ -33,7 +34,7 @@ class SharedSplits:
         return cls(tree, classes, _counts(leaves, observations.y, len(tree), len(classes)))
 
     def decide(self, leaves: Ints, y: Ints) -> Ints:
-        """A class for each leaf, from one subsystem's rows. Where it has none, the fleet's."""
+        """Decide each leaf from one subsystem's rows. A leaf without any gets the fleet's class."""
         shares = self.counts / self.counts.sum(axis=1, keepdims=True).clip(1)
         own = _counts(leaves, y, *shares.shape)
         margin = _STANDARD_ERRORS * np.sqrt((own.sum(axis=1) - _WIDE_LEAF).clip(0))
@@ -46,10 +47,10 @@ class SharedSplits:
         return RuleSet(tuple(Rule(rule.conditions, self.classes[code]) for rule, code in pairs))
 
     def consistency(self, decided: Ints, peers: Ints) -> Floats:
-        """Of each row of `decided` with each row of `peers`.
+        """The consistency of each row of `decided` with each row of `peers`.
 
-        A class's similarity, weighted by its share, is the share of the observations that both
-        give that class. So the sum is the share on which they agree.
+        A class's similarity, weighted by its share, is the share of the observations to which both
+        trees give that class. Summed over the classes, that is the share on which they agree.
         """
         weight = self.counts.sum(axis=1) / self.counts.sum()
         agreed = np.zeros((len(decided), len(peers)))

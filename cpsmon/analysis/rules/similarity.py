@@ -1,4 +1,4 @@
-"""The older measures of how alike two rule sets are, which count rows where Con weighs volumes."""
+"""Older measures of how alike two rule sets are. They count rows; consistency weighs volumes."""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement

@@ -18,7 +18,10 @@ _BEYOND_ANY_READING = float(np.finfo(np.float32).max)
 
 @contextmanager
 def classes_may_be_many() -> Iterator[None]:
-    """On a small sample of many classes, scikit-learn warns of a regression target, once a tree."""
+    """Silence scikit-learn's warning that the target may be numeric.
+
+    It would warn once for each tree that is grown on a small sample of many classes.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
         yield

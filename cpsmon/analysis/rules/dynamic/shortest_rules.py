@@ -1,7 +1,7 @@
 """For each row, the shortest rule of its own values that covers no row of another class.
 
-Among the shortest, the one that covers most rows is kept. These rules overlap, so they vote, and
-are no `RuleSet`.
+Among the shortest, the one that covers most rows is kept. These rules overlap, so they cannot form
+a `RuleSet`, and vote instead.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,8 @@ class ShortestRules:
             raise InputError(f"dp_rules takes at most {MOST_ROWS:,} distinct rows, not {len(y):,}")
         rules, allowance = {}, MOST_SUBTABLES // 10
         for row, values in enumerate(codes):
-            # The work is spread evenly, so that a hopeless table is refused on its first rows.
+            # Each row adds an equal share to the allowance, so that a hopeless table is refused on
+            # its first rows.
             allowance += MOST_SUBTABLES * 9 // (10 * len(y))
             features, covered, visited = shortest_rule(codes, y, row, allowance)
             rules[tuple((f, int(values[f])) for f in features)] = int(y[row]), covered
@@ -52,8 +53,9 @@ def shortest_rule(
 ) -> tuple[list[int], int, int]:
     """The features of the row's rule, the rows that it covers, and the subtables visited.
 
-    Subtables are sets of rows, as bits, met in order of the rule's length. A rule must part the row
-    from each rival, so it is enough to branch on the few features that part the nearest one left.
+    Subtables are sets of rows, held as bits, and are visited in order of the rule's length. A rule
+    must exclude every rival, which is a row of another class. So it is enough to branch on the few
+    features in which the nearest remaining rival differs from the row.
     """
     agrees = codes == codes[row]
     order = np.argsort(agrees.sum(axis=1))  # the nearest row is the highest bit

@@ -53,7 +53,7 @@ def multi_pruned(data: Dataset, seed: int, breadth: int | None = None) -> RuleSe
 
 
 def pareto_trees(data: Dataset, breadth: int | None = None) -> Iterator[tuple[int, RuleSet]]:
-    """The trees that no smaller or equal one beats, smallest first, each with its errors."""
+    """Yield the trees that err less than every smaller one, smallest first, with their errors."""
     graph = _Graph(data)
     for point in graph.front(breadth):
         yield point.errors, RuleSet(tuple(graph.rules(point, ())))

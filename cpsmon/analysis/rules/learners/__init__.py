@@ -23,7 +23,7 @@ def _learn(name: str, data: Dataset, seed: int) -> RuleSet:
         return learner(data, seed)
 
 
-# Each is the function of that name in the module of that name.
+# Each learner is a function that has the same name as its module.
 LEARNERS: dict[str, Learner] = {
     name: partial(_learn, name)
     for name in ("cart", "cart_pruned", "c45", "random_tree", "reptree", "dp_tree")

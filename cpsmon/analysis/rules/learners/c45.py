@@ -36,7 +36,7 @@ def c45(data: Dataset, seed: int) -> RuleSet:
 
 
 def _grow(splitter: Splitter, data: Dataset, rows: Ints, depth: int) -> tuple[_Node, int]:
-    """A subtree and its errors on `rows`. One that mends no error collapses into a leaf."""
+    """Grow a subtree and count its errors on `rows`. One that mends no error becomes a leaf."""
     errors = _errors(data.y[rows])
     if errors and depth and (split := splitter.best(rows)):
         grown = [_grow(splitter, data, part, depth - 1) for part in split.parts(data, rows)]
@@ -75,7 +75,7 @@ def _errors(y: Ints) -> int:
 
 
 def _feared_errors(y: Ints) -> float:
-    """The upper confidence limit of a leaf's errors: exact for none, or else Wilson's."""
+    """The upper confidence limit of a leaf's errors: exact if it has none, otherwise Wilson's."""
     n, errors = len(y), _errors(y)
     if not errors:
         return float(n * (1 - _CONFIDENCE ** (1 / max(n, 1))))
@@ -85,7 +85,7 @@ def _feared_errors(y: Ints) -> float:
 
 
 def _rules(node: _Node, data: Dataset, path: tuple[Condition, ...], above: str) -> Iterator[Rule]:
-    """A leaf that no row reached decides as the node `above` it."""
+    """Yield a rule for each leaf. A leaf that no row reached takes its parent's class, `above`."""
     y = data.y[node.rows]
     decision = data.schema.classes[np.bincount(y).argmax()] if len(y) else above
     if node.split is None:

@@ -19,7 +19,7 @@ _FOLDS = 5
 
 
 def cart_pruned(data: Dataset, seed: int) -> RuleSet:
-    """A leaf has a price in misclassified rows, and cross-validation chooses that price.
+    """Prune by a price for each leaf, in misclassified rows, that cross-validation chooses.
 
     scikit-learn's own pruning prices impurity instead, and grows the tree anew for each price.
     """

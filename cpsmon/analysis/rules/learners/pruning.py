@@ -8,7 +8,7 @@ from cpsmon.analysis.data.dataset import Bools, Dataset, Floats
 from cpsmon.analysis.rules.rule_sets import RuleSet
 from cpsmon.analysis.rules.trees import rules_of
 
-# Comparing two rule sets costs the product of their sizes.
+# Trees are limited, because comparing two rule sets costs the product of their sizes.
 MOST_GROWN_LEAVES = 2000
 
 
@@ -23,7 +23,7 @@ def node_errors(tree: Any, data: Dataset) -> Floats:
 def cheapest_cuts(tree: Any, costs: Floats, tally: Floats) -> tuple[Bools, Floats]:
     """Where to cut so that the leaves' `costs` are least, and the sum of `tally` over those leaves.
 
-    `costs` has a row a node, and a column for each way of pricing them.
+    `costs` has one row for each node, and one column for each way of pricing the nodes.
     """
     left, right = tree.tree_.children_left, tree.tree_.children_right
     least, tallies = costs.copy(), np.repeat(tally[:, None], costs.shape[1], axis=1)
