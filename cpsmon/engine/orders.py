@@ -12,11 +12,14 @@ from cpsmon.engine.incidents.mutes import Mute
 from cpsmon.engine.report import Order, seconds_of
 from cpsmon.errors import InputError, suggestion
 
-_UNDOABLE = 5  # acceptances of one subsystem
+_UNDOABLE = 5  # how many of a subsystem's latest acceptances can be undone
 
 
 def obey(fleet: Fleet, order: Order) -> str:
-    """Returns what is now true. Raises InputError if the order makes no sense."""
+    """Carry out an order, and return a sentence that says what is now true.
+
+    Raises InputError if the order makes no sense.
+    """
     wall_time = seconds_of(order.time)
     if order.action == "ack":
         return _acknowledge(fleet, order, wall_time)
@@ -95,7 +98,8 @@ def _undo(fleet: Fleet, order: Order, wall_time: float) -> str:
         acceptance.undo(judge, name, former)
     fleet.monitor.review(wall_time)
     _write_on(_cases_of(fleet, order), order)
-    fleet.monitor.review(wall_time)  # for the report to show the order too
+    # The first review brought the incidents back. This one shows the order on them in the report.
+    fleet.monitor.review(wall_time)
     return f"subsystem {name} is judged as before its last acceptance"
 
 

@@ -28,7 +28,7 @@ class Announced:
     critical: bool = False
     members: int = 1
     incidents: list[str] = field(default_factory=list)  # the open incidents behind the alert
-    closed_by: str = "recovery"  # unless one of its incidents has closed in another way
+    closed_by: str = "recovery"  # changes if any of its incidents closes in another way
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Evidence:
     kind: AlertKind
     subsystem: str | None  # None if it concerns the whole fleet
     signal: str | None = None
-    cause: str | None = None  # tells apart several conditions of one kind that have no signal
+    cause: str | None = None  # conditions of one kind are separate incidents if this differs
     began: float | None = None
     ended: float | None = None  # set while the detector waits to see whether it comes back
     began_within: float = 0.0  # seconds by which `began` may be off

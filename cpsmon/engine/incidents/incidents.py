@@ -45,7 +45,8 @@ class Case:
         """The evidence that speaks for the incident: the earliest, then the strongest.
 
         Evidence with figures, which has no summary of its own, says most and so comes first. A
-        same-time departure comes before a model's, since it shows which signal has moved.
+        departure from the peers' readings at the same time comes before one from a model, since it
+        shows which signal has moved.
         """
         return min(
             (part.evidence for part in self.parts),
@@ -153,12 +154,13 @@ def _same_fault(case: Case, new: Evidence) -> bool:
 
 
 def _join(case: Case, new: Part) -> None:
-    """Evidence that comes back takes its earlier place."""
+    """Add evidence to an incident. Evidence that it had before replaces its earlier part."""
     for part in case.parts:
         if (part.source, _key(part.evidence)) == (new.source, _key(new.evidence)):
             part.evidence, part.holds = new.evidence, True
             return
-    # A signal that departs far more than those which were announced must not join in silence.
+    # A signal that departs far more than the announced ones raises the grade, so that receivers
+    # hear of it.
     strongest = max(part.evidence.score for part in case.parts)
     case.grade += new.evidence.score >= _FAR_STRONGER * strongest and not new.evidence.standing
     case.parts.append(new)
@@ -170,7 +172,9 @@ def _are_alike(first: Case, second: Case, time: float) -> bool:
     if (a.kind, a.standing) != (b.kind, b.standing) or a.began is None or b.began is None:
         return False
     if a.kind == "drift" and (a.size is None or b.size is None):
-        return False  # nothing says that they depart alike; if very many do, that is a split
+        # Without figures, nothing shows that two drifts are alike. If very many subsystems drift,
+        # they are announced as a split instead.
+        return False
     if a.signal != b.signal and not set(first.signals) & set(second.signals):
         return False
     if abs(a.began - b.began) <= a.began_within:

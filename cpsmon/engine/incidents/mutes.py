@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Mute:
-    """Times are by the wall clock."""
+    """One subsystem's mute. Its times are by the wall clock, not by the rows."""
 
     subsystem: str
     start: float

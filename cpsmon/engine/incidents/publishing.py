@@ -73,7 +73,7 @@ class Publisher:
         return f"{told}, and now {wording.quantity(abs(evidence.lately), unit)} off"
 
     def figures(self, size: Size | None) -> dict[str, Any]:
-        """`observed`, `expected`, `relative` and `total`."""
+        """An incident's `observed`, `expected`, `relative` and `total`, each None if unknown."""
         if size is None or not size.hours > 0:
             return dict.fromkeys(("observed", "expected", "relative", "total"))
         return {

@@ -40,9 +40,12 @@ class Prediction:
     votes: dict[str, float]
     probability: float  # a decision's share of the votes
     value: float | None  # for a numeric target, in its units
-    low: float | None  # nine in ten true values lie between this
-    high: float | None  # and this
-    outside: list[str]  # features that read beyond all it has seen; the answer is then a guess
+    # Nine in ten true values lie between `low` and `high`.
+    low: float | None
+    high: float | None  # like `low`, None if the range is unknown
+    # The features whose readings lie beyond all that the ensemble has seen. If there are any, the
+    # answer is a guess.
+    outside: list[str]
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Predictor:
         schema = self.ensemble.schema
         x = encode_rows(rows, schema)
         outside = self.experience.outside(x)
-        for index in np.flatnonzero(~schema.numeric).tolist():  # a category that is new to it
+        for index in np.flatnonzero(~schema.numeric).tolist():  # an unknown category is outside too
             for row in np.flatnonzero(np.isnan(x[:, index])).tolist():
                 outside[row, index] = label(rows[row].get(schema.names[index])) is not None
         return replace(self.ensemble.vote(x), outside=outside)
@@ -75,7 +78,7 @@ class Predictor:
         cast, schema = votes.votes[row].tolist(), self.ensemble.schema
         value = None if votes.values is None else float(votes.values[row])
         outside = [] if votes.outside is None else votes.outside[row].tolist()
-        # Nothing is known about the errors out there.
+        # A row outside the ensemble's experience gets no range, since its errors are unknown.
         ranges = None if any(outside) else self.ranges
         low, high = ranges.around(value) if ranges and value is not None else (None, None)
         return Prediction(

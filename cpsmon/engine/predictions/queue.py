@@ -24,7 +24,7 @@ _MOST_UNSENT_ANSWERS = 200_000
 
 class PredictionQueue:
     def __init__(self, fleet: str, rejected: Counter[str]) -> None:
-        """Held rows whose model never came are counted in `rejected`."""
+        """Rows that get no answer, as when their model never comes, are counted in `rejected`."""
         self.predictor: Predictor | None = None
         self.model_is_coming = False
         self.counts: dict[str, Counter[str]] = {}  # decisions, by subsystem
@@ -34,7 +34,7 @@ class PredictionQueue:
         self._wanted: list[tuple[int, float]] = []  # the waiting rows to answer, and their times
         self._repeats: set[int] = set()
         self._answers: list[Prediction] = []
-        self._held: deque[tuple[int, bytes]] = deque()  # numbered, and as JSON
+        self._held: deque[tuple[int, bytes]] = deque()  # each row's number and its JSON
         self._held_bytes = 0
         self._changes: dict[str, bytes | None] = {}
 
@@ -43,7 +43,10 @@ class PredictionQueue:
         return self._held_bytes >= _MOST_HELD_BYTES or len(self._answers) >= _MOST_UNSENT_ANSWERS
 
     def score(self, subsystem: str, values: Values, repeat: bool) -> None:
-        """Queue a row that only counts. A `repeat` was counted before its target arrived."""
+        """Queue a row that counts towards the statistics, without asking for an answer.
+
+        A `repeat` came before without its target, so its decision is not counted again.
+        """
         waiting = self._waiting
         if repeat:
             self._repeats.add(len(waiting))
@@ -70,12 +73,12 @@ class PredictionQueue:
             self.model_is_coming = True
 
     def take_changes(self) -> dict[str, bytes | None]:
-        """The held rows to store, and with None those to delete."""
+        """The held rows to store, by key. A value of None deletes its key."""
         changes, self._changes = self._changes, {}
         return changes
 
     def take_answers(self) -> list[Prediction]:
-        """Rows that only count towards the accuracy are left for a larger batch."""
+        """Answer the rows that want it. If none does, the rest wait for a larger batch."""
         if self._held and not self.model_is_coming:
             self._release()
         if self._wanted:
@@ -120,7 +123,7 @@ class PredictionQueue:
                     del counts[name]
 
     def await_model(self) -> None:
-        """Drop the ensemble and its record, and hold rows for the next."""
+        """Drop the ensemble and its tally. If there was an ensemble, hold rows for the next one."""
         self.take_tally()
         self.model_is_coming |= self.predictor is not None
         self.predictor = None
@@ -134,7 +137,7 @@ class PredictionQueue:
         self._held_bytes += len(row)
 
     def _release(self) -> None:
-        """One batch at a time, so that a long backlog holds up nothing else."""
+        """Queue one batch of the held rows, so that a long backlog holds up nothing else."""
         for _ in range(min(len(self._held), _LARGEST_BATCH)):
             number, row = self._held.popleft()
             self._held_bytes -= len(row)
