@@ -18,7 +18,7 @@ from cpsmon.analysis.peers.arrays import median, quantile
 from cpsmon.analysis.relation.peer_model import LEAST_PROBABILITY, PeerModel
 
 _FEWEST_ROWS = 10
-_ENOUGH_LABELS = 80  # fewer may hide a feature's part, or show one by chance
+_ENOUGH_LABELS = 80  # fewer labels may hide a feature's effect, or show one by chance
 _MOST_FEATURES = 4
 _MOST_TRIED = 24  # features
 _MOST_SWAPPABLE = 12
@@ -27,8 +27,8 @@ _BEYOND_CHANCE, _BEYOND_DOUBT = 4.0, 10.0
 _FOR_A_REGION = 5.0  # a region must gain this much more, since its bounds are fitted to the rows
 # A cause must mend this share of the misfit that the uniform correction leaves.
 _LEAST_MENDED = 0.5
-# The gain that this asks of each row is kept within these bounds. For a numeric signal, a gain of
-# 0.2 a row removes a third of the variance.
+# The gain per row that `_LEAST_MENDED` asks for is kept within these bounds. For a numeric signal,
+# a gain of 0.2 a row removes a third of the variance.
 _GAIN_A_ROW = np.array([0.05, 0.2])
 _WRONG_LABELS = np.array([0.01, 0.05, 0.15, 0.4, 0.95])  # shares that the uniform correction tries
 
@@ -72,7 +72,11 @@ def explain(model: PeerModel, x: Floats, y: Floats, own: Bools) -> Cause:
 def _mends(
     model: PeerModel, x: Floats, y: Floats, own: Bools
 ) -> Iterator[tuple[tuple[int, ...], float]]:
-    """The misfit if a feature is dead or has a region of its own, or if two are swapped."""
+    """Yield the features of each possible cause, with the misfit that its correction leaves.
+
+    A feature may have lost its effect, or have a region that needs a correction of its own. Two
+    features may have been swapped.
+    """
     predicted, numeric = model.predict(x), model.coding.schema.numeric
     moves = np.fmax.reduce(model.examples) > np.fmin.reduce(model.examples)
     tried = [f for f in np.argsort(~model.needed, kind="stable").tolist() if own[f] and moves[f]]
@@ -105,7 +109,7 @@ def _mends(
 
 
 def _implausible(model: PeerModel, x: Floats, y: Floats, own: Bools) -> list[int]:
-    """Features that have stuck, or read far from any peer's. No correction can show those."""
+    """Find the features that are stuck or far from any peer's, which no correction can reveal."""
     newest = x[len(x) // 2 :]
     far = median(model.coding.beyond(newest, y[len(x) // 2 :]))[:-1] > 0.5
     stuck = (np.ptp(newest, axis=0) == 0) & model.coding.schema.numeric
@@ -131,7 +135,11 @@ def _after_a_line(predicted: Floats, y: Floats) -> Floats:
 
 
 def _after_a_tilt(predicted: Floats, y: Floats) -> float:
-    """The misfit of classes after a tilt towards some, with a share of labels wrong at random."""
+    """Return the misfit of class labels after the best uniform correction.
+
+    The correction may tilt the probabilities towards some classes, and takes a share of the labels
+    to be wrong at random.
+    """
     truth = y[:, None] == np.arange(predicted.shape[1])
     plain = tilted = predicted.clip(LEAST_PROBABILITY / 10)
     for _ in range(8):

@@ -15,7 +15,7 @@ from cpsmon.analysis.rules.outcomes import outcome
 from cpsmon.analysis.rules.rule_sets import Condition, describe, legible
 
 MOST_REGIONS = 3
-_STANDARD_ERRORS = 3.5  # among so many regions, less than this is chance
+_STANDARD_ERRORS = 3.5  # so many regions are tried that a smaller departure may be chance
 _WORTH_A_CONDITION = 8.0  # squared standard errors that one more condition must add
 _CUTS = 7  # of each feature
 _FEWEST_ROWS = 10
@@ -73,7 +73,7 @@ def _conditions(x: Floats, schema: Schema, features: Sequence[int]) -> Iterator[
                 yield Condition(feature.name, "in", (feature.categories[code],))
         elif len(values):
             shares = np.arange(1, _CUTS + 1) / (_CUTS + 1)
-            # Rounded as they will be shown, so that the figures hold for the text.
+            # The cuts are rounded as they will be shown, so that the figures match the text.
             quantiles = np.quantile(values, shares, method="lower")
             [low], [high] = usual_range(values[:, None])
             for cut in sorted({legible(quantile, high - low) for quantile in quantiles}):
@@ -82,7 +82,11 @@ def _conditions(x: Floats, schema: Schema, features: Sequence[int]) -> Iterator[
 
 
 def _strongest(met: Bools, residual: Floats, among: Bools) -> tuple[float, tuple[int, int]]:
-    """The squared standard errors of the best region, and its two rows of `met`; 0 is "always"."""
+    """Find the region that departs most clearly.
+
+    Returns its departure in standard errors, squared, and its two conditions as rows of `met`. Row
+    0 is the condition that always holds.
+    """
     inside = met[:, among].astype(np.float32)
     standard = (residual[among] / (np.sqrt((residual**2).mean()) + 1e-300)).astype(np.float32)
     rows = inside @ inside.T

@@ -17,8 +17,8 @@ Shape = tuple[int, int]  # subsystems, signals
 # For normal noise, the standard deviation over the median absolute deviation.
 MAD_TO_DEVIATION = 1.4826
 
-# Added to a count and halved, these give the two middle places of one value fewer, each followed by
-# the next place.
+# `(count + these) // 2` gives four places in a sorted column: the two middle places of a column
+# with one value fewer, each followed by the place after it.
 _AROUND_THE_MIDDLE = np.array([[-2], [0], [-1], [1]])
 _SERIES_A_BLOCK = 4000
 _LARGEST_IN_JSON = 2**18  # bytes of an array
@@ -66,7 +66,7 @@ State = TypeVar("State", bound=PerSeries)
 
 
 def rearranged(state: State, subsystems: Ints, signals: Ints) -> State:
-    """The state for other subsystems and signals.
+    """Return the state rearranged for a new list of subsystems and signals.
 
     Each entry of `subsystems` and `signals` is its former position, or -1 to start afresh.
     """
@@ -87,7 +87,7 @@ def rearranged(state: State, subsystems: Ints, signals: Ints) -> State:
 
 
 def signal_blocks(shape: Shape) -> list[slice]:
-    """The signals in runs. Work on one run at a time needs far less memory in a large fleet.
+    """Split the signals into slices, since a large fleet needs far less memory slice by slice.
 
     >>> signal_blocks((20, 12)), len(signal_blocks((10_000, 12)))
     ([slice(0, 200, None)], 12)
@@ -102,7 +102,9 @@ def of_signals(arrays: State, block: slice) -> State:
 
 
 def quantile(values: NDArray[Any], share: float) -> Floats:
-    """Along the first axis. NumPy's own loops over the other axes, and warns of empty ones.
+    """Return the quantile along the first axis, ignoring NaN.
+
+    `np.nanquantile` is avoided because it loops over the other axes and warns of all-NaN columns.
 
     >>> quantile(np.array([[1, np.nan], [2, np.nan], [np.nan, np.nan], [7, np.nan]]), 0.75)
     array([4.5, nan])
@@ -125,7 +127,7 @@ def mean(values: NDArray[Any]) -> Floats:
 
 
 def medians(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
-    """Per signal the median of the `counted` values, and per series that median without itself.
+    """Return each signal's median of the `counted` values, and each series' median of the others.
 
     >>> everyone, others = medians(np.array([[1.0], [2.0], [4.0], [9.0]]), np.array([[True]]))
     >>> everyone.tolist(), others.ravel().tolist()
@@ -146,7 +148,10 @@ def medians(values: Floats, counted: Bools) -> tuple[Floats, Floats]:
 
 
 def correlations(rows: Floats) -> Floats:
-    """Of each pair of columns, over the rows that have both; 0 where that says nothing."""
+    """Correlate each pair of columns over the rows that have both.
+
+    The result is 0 where a pair shares too few rows, or where one of the two does not vary.
+    """
     present = (rows == rows) * 1.0
     centred = np.nan_to_num(rows - median(rows))
     pairs = np.maximum(present.T @ present, 1)
@@ -159,7 +164,9 @@ def correlations(rows: Floats) -> Floats:
 
 
 def reservoir_slot(count: NDArray[Any], size: int) -> Ints:
-    """Where item number `count` goes in an even sample of all items; `size` or more is nowhere.
+    """Return the slot of item number `count` in an even sample of all the items so far.
+
+    A slot of `size` or more means that the item is left out of the sample.
 
     A hash of the count (SplitMix64) stands in for a random number, so a restart draws the same.
     """

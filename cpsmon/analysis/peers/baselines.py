@@ -26,7 +26,8 @@ from cpsmon.analysis.peers.scales import Scales
 SAMPLE = 256  # ticks; the baseline's own error is then under a tenth of the noise
 FEWEST_TICKS = 12
 
-_NEWEST_SHARE = 0.25  # of the sample, which a fault that is not flagged yet may have reached
+# A fit leaves out this share of the sample, the newest, which may hold a fault not yet flagged.
+_NEWEST_SHARE = 0.25
 _OUTLIER = 4.685  # deviations at which Tukey's biweight ignores a reading
 # A gain is believed once the fleet has moved this many times as far as the noise.
 _GAIN_NEEDS = 3.0
@@ -41,10 +42,10 @@ class Baselines:
     observed: Array  # the sample: what the series read,
     reference: Array  # what a typical peer read at the same time,
     tick: Array  # and when that was
-    offered: Array  # ticks, of which the sample was drawn
+    offered: Array  # the number of ticks that the sample was drawn from
     offset: Array  # NaN until there is a baseline
     gain: Array
-    ratio: Array  # to the fleet, while the gain is in doubt; otherwise NaN
+    ratio: Array  # the series' ratio to the fleet while its gain is in doubt; otherwise NaN
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
@@ -69,7 +70,7 @@ class Baselines:
         return result
 
     def by_ratios(self) -> Self | None:
-        """The other baselines that the past allows, if a gain is in doubt.
+        """Return baselines that take each doubtful difference as a ratio, or None if there is none.
 
         While the fleet has stayed at one level, nothing tells a fixed difference from a ratio.
         """
@@ -104,11 +105,15 @@ class Baselines:
         return median(np.sqrt(mean((differences - mean(differences)) ** 2))) + _LEAST_SCATTER
 
     def fit(self, frozen: Bools, scales: Scales, noise: Floats, alike: Bools) -> None:
-        """Robust least squares. `noise` is relative, with one value for each tick of the sample.
+        """Fit the baselines that are not `frozen`, by robust least squares.
 
-        Series that ought to be `alike` get no baseline of their own unless it is beyond chance.
+        `noise` is relative, with one value for each tick of the sample.
+
+        A series that ought to be `alike` its peers gets an offset and a gain of its own only if its
+        difference from them is beyond chance.
         """
-        # Only `alike` series depend on one another. Small arrays stay in the processor's cache.
+        # Fit a few subsystems at a time, so that the arrays stay in the processor's cache. Series
+        # that ought to be `alike` depend on one another, so they are fitted all at once.
         step = len(frozen) if np.any(alike) else max(1, _SERIES_AT_ONCE // frozen.shape[1])
         for start in range(0, len(frozen), step):
             part = slice(start, start + step)
@@ -126,7 +131,8 @@ class Baselines:
         # The first guess at the slope joins the medians of the lower and the upper half.
         low, high = (np.where(half, [x, difference], np.nan) for half in (x < 0, x > 0))
         slope = (median(high[1]) - median(low[1])) / (median(high[0]) - median(low[0]))
-        # The halves miss the fleet's first few ticks at another level, which may show a ratio.
+        # If the fleet has spent only a few ticks at another level, the medians of the halves miss
+        # them. Those ticks may show a ratio, so the ratio is tried as a second guess.
         guesses = np.nan_to_num([slope, np.where(self.ratio > 0, self.ratio - 1, slope)])
         errors = np.nansum(np.abs(difference - median(difference) - guesses[:, None] * x), axis=1)
         slope = np.where(errors[1] < errors[0], guesses[1], guesses[0])
@@ -153,6 +159,6 @@ class Baselines:
         fitted = (kept >= FEWEST_TICKS) & ~frozen & np.isfinite(level)
         np.copyto(self.offset, level - slope * centre, where=fitted)
         np.copyto(self.gain, 1 + slope, where=fitted)
-        # A level that is near zero beside the difference can be no ratio.
+        # The difference can be a ratio only if it is smaller than the fleet's own level.
         doubtful = (np.abs(level) < centre) & ~fixed_gain & (belief < _BELIEVED)
         np.copyto(self.ratio, np.where(doubtful, 1 + level / centre, np.nan), where=fitted)

@@ -25,20 +25,25 @@ from cpsmon.analysis.peers.arrays import (
 from cpsmon.analysis.peers.baselines import FEWEST_TICKS
 
 _SAMPLE = 64  # ticks
-# In the camps' own standard deviations. The halves of one even heap lie 3.5 apart, and those of a
-# few subsystems often more.
+# Two camps must lie `_APART` of their own standard deviations apart, since the halves of one even
+# heap already lie 3.5 apart. The halves of a few subsystems often lie further apart by chance, so
+# `_BY_CHANCE` adds a margin that shrinks as their number grows.
 _APART, _BY_CHANCE = 4.5, 15.0
-_STAYS_APART = 0.7  # of that, so that camps do not come and go
-_FLOORS = 4.0  # a smaller distance makes no other kind of machine
-# Fewer subsystems than this that are simply higher or lower are taken for faulty ones.
+# Once there are camps, this share of that distance is enough, so that they do not come and go.
+_STAYS_APART = 0.7
+# Camps must differ by this many times the signal's floor to count as different kinds of machine.
+_FLOORS = 4.0
+# A camp that is simply higher or lower must reach one of these sizes. A smaller one is taken for a
+# few faulty subsystems.
 _CAMP_OF_A_LEVEL = ((3, 0.4), (4, 0.25))  # members, and their share of the whole
-# Another course must stand out from the scatter within the camps. Noise alone reaches about 1.5.
+# Camps that follow different courses over time must differ by this many times the scatter within
+# them. Noise alone reaches about 1.5.
 _OTHER_COURSE = 2.5
-_ALL_ALONG = 0.5  # of the camps' distance, which the earliest ticks must show
+_ALL_ALONG = 0.5  # the share of the camps' distance that the earliest ticks must show
 
 
 def large_groups(labels: Ints) -> list[Ints]:
-    """The members of each group that can be judged by itself. None if all are one group.
+    """List the members of each group that can be judged by itself. A single group gives [].
 
     >>> large_groups(np.array([0, 0, 7, 0, 7])), large_groups(np.array([1, 1, 1]))
     ([array([0, 1, 3])], [])
@@ -48,9 +53,9 @@ def large_groups(labels: Ints) -> list[Ints]:
 
 
 def medians_within(values: Floats, counted: Bools, groups: list[Ints]) -> tuple[Floats, Floats]:
-    """Per series its group's median, and that median without itself.
+    """Return, per series, its group's median and the median of the group's other members.
 
-    A subsystem that is in no group takes the fleet's.
+    A subsystem that is in no group gets the medians of the whole fleet.
     """
     fleets, others = medians(values, counted)
     everyone = fleets[None].repeat(len(values), axis=0)
@@ -73,7 +78,7 @@ class CampSample:
     """An even sample of whole ticks, since the last subsystem joined."""
 
     observed: Array
-    typical: Array  # of the whole fleet
+    typical: Array  # what a typical subsystem of the whole fleet gave
     place: Array  # each tick's number
     offered: int = 0
     began: float = 0.0
@@ -98,9 +103,11 @@ class CampSample:
     def camps(
         self, members: Ints, noise: Floats, floor: Floats, had_camps: bool
     ) -> list[tuple[Ints, tuple[Camp, ...]]]:
-        """`members`, parted by the clearest signal for as long as one parts them clearly.
+        """Split `members` into camps by the clearest signal, and then split each camp in turn.
 
-        A signal whose `floor` is NaN parts nobody.
+        Each camp is returned with the traits that set it apart.
+
+        A signal whose `floor` is NaN is not used for splitting.
         """
         departures = ((self.observed - self.typical) / noise)[:, members]
         early = self.place <= quantile(self.place, 1 / 3)
@@ -133,7 +140,9 @@ class CampSample:
 
 
 def _cut(departures: Floats, early: Bools, floor: float) -> tuple[float, Bools, bool] | None:
-    """How clearly the subsystems form two camps, one of them, and whether only levels differ.
+    """Try to split the subsystems into two camps by one signal. Return None if that fails.
+
+    The result holds how clear the split is, a mask of one camp, and whether only levels differ.
 
     `departures` has a row a tick. The subsystems are lined up along their first principal
     component, which covers a difference of level and one of course alike.
@@ -142,10 +151,12 @@ def _cut(departures: Floats, early: Bools, floor: float) -> tuple[float, Bools, 
     if np.count_nonzero(read) < 2 * FEWEST_TICKS or not (early & read).any():
         return None
     rows, count = departures[read], departures.shape[1]
-    rows = rows.clip(quantile(rows, 0.1), quantile(rows, 0.9))  # a dip or a spike is no habit
+    # Clip each subsystem's dips and spikes, because only a lasting difference makes a camp.
+    rows = rows.clip(quantile(rows, 0.1), quantile(rows, 0.9))
     rows = np.nan_to_num(np.where(rows == rows, rows, median(rows)))
     rows -= rows.mean(axis=1, keepdims=True)
-    # By direction alone, so that one faulty subsystem does not set the axis.
+    # Long columns are scaled down to the median length, so that one faulty subsystem does not set
+    # the axis.
     lengths = np.linalg.norm(rows, axis=0)
     bounded = rows / np.maximum(lengths, np.median(lengths) + 1e-300)
     along = np.linalg.eigh(bounded @ bounded.T).eigenvectors[:, -1] @ rows

@@ -13,10 +13,12 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Floats, Ints
 from cpsmon.analysis.peers.arrays import Array, Shape
 
-# What is summed. The last three are weighted by hours, and give an incident's size.
+# These index the sums of a block. The last three are weighted by hours, and give an incident's
+# size.
 SUMS = TICKS, DEPARTURE, OBSERVED, EXPECTED, HOURS = range(5)
 
-BLOCKS = 16  # of each level; an onset is then known to within an eighth of its age
+# Each level keeps this many blocks, so an onset is known to within an eighth of its age.
+BLOCKS = 16
 
 
 @dataclass
@@ -80,7 +82,7 @@ class History:
         return Past(*(np.concatenate(part, dtype=float) for part in (sums, first_ticks, times)))
 
     def departures(self, subsystems: Ints, most: int) -> Floats:
-        """The subsystems' mean departures, in an even sample of at `most` of their blocks.
+        """Return the subsystems' mean departures in an even sample of up to `most` blocks.
 
         The result has a row for each sampled block of a subsystem, and a column a signal.
         """

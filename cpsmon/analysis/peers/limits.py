@@ -17,12 +17,16 @@ from cpsmon.analysis.peers.arrays import Array, Shape, median, quantile, unknown
 EPOCHS = 6
 
 _YEAR = 365 * 86400.0
-# Real noise has heavier tails than normal noise, and overlapping windows give more looks.
+# The number of chances for a false alarm is multiplied by this, because real noise has heavier
+# tails than normal noise, and overlapping windows give it more chances.
 _MARGIN = 3.0
 FEWEST_DEVIATIONS = 3.0
-# For signals that come in bursts, each deviation is also this share of a typical epoch's peak.
+# The noise is taken as at least this share of a typical epoch's peak, which widens the limits of
+# signals that come in bursts.
 _SHARE_OF_THE_PEAK = 0.35
-_BURSTY = 8.0  # deviations of a typical peak; twice what normal noise would reach
+# A signal comes in bursts if its typical peak exceeds this many deviations, which is twice what
+# normal noise would reach.
+_BURSTY = 8.0
 _MOST_OWN_NOISE = 3.0  # times the fleet's; a subsystem that is noisier still is at fault
 _MEAN_TO_DEVIATION = 1.2533  # for normal noise
 
@@ -58,7 +62,7 @@ class Record:
         self.count[-1] += counted
 
     def next_epoch(self, merge: int | None) -> None:
-        """Make room by merging that epoch into the next, or else by forgetting the oldest."""
+        """Start an epoch. To make room, merge epoch `merge` into the next, or drop the oldest."""
         if merge is not None:
             self.peak[merge + 1] = np.fmax(self.peak[merge], self.peak[merge + 1])
             self.total[merge + 1] += self.total[merge]

@@ -14,7 +14,7 @@ class Scales:
     """Arrays have one entry a column."""
 
     watched: Bools
-    fixed_gain: Bools  # a ratio between two subsystems' values would mean nothing
+    fixed_gain: Bools  # the gain stays 1, as a ratio between subsystems would mean nothing
     counted: Bools  # it counts rare events, such as wrong labels, which a median would not see
     proportional: Bools  # its departures, and its noise, grow with its level
     low: Floats  # the fleet's usual range

@@ -17,10 +17,12 @@ from cpsmon.analysis.peers.limits import EPOCHS, FEWEST_DEVIATIONS, Record, devi
 
 WINDOW = 8  # blocks
 
-# Once there is enough history, a limit speaks of a month: that is how people count false alarms.
+# Once there is enough history, an epoch is a month long, because people count false alarms by the
+# month.
 _EPOCH_SECONDS = 30 * 86400.0
-_FEWEST_LOOKS = WINDOW  # before a scale has a limit
-_LARGE_FLEET = 16  # subsystems, of which a quarter is enough for an estimate
+_FEWEST_LOOKS = WINDOW  # the windows that a scale must record before it has a limit
+# With this many subsystems, a quarter of them is enough to estimate their scatter.
+_LARGE_FLEET = 16
 _QUARTILE_TO_DEVIATION = 3.138  # for normal noise
 _BEYOND_DOUBT = 6.0  # deviations
 _CAMPS_APART = 4.0  # times the width of either camp
@@ -32,7 +34,7 @@ class Scale:
     record: Record
     limit: Array  # NaN until the scale can judge
     departure: Array
-    scatter: Array  # the usual one of its blocks, where they hold a model's errors; otherwise NaN
+    scatter: Array  # the usual scatter of the blocks if they hold a model's errors; otherwise NaN
     middle: Array  # the median of `recent`, for the series that the last block has added to
 
     @classmethod
@@ -41,7 +43,7 @@ class Scale:
         return cls(unknown(WINDOW, *shape), Record.empty(shape), limit, np.zeros(shape), *rest)
 
     def add(self, block: Floats, trusted: Bools) -> None:
-        """Only `trusted` series set the limits."""
+        """Take each series' next block. Only the `trusted` series count towards the limits."""
         read = block == block
         np.copyto(self.recent, np.concatenate([self.recent[1:], block[None]]), where=read)
         ordered = np.sort(self.recent, axis=0)
@@ -50,7 +52,8 @@ class Scale:
         self.middle = np.where(read & full, (lower + upper) / 2, np.nan)
         self.record.add(np.abs(self.middle), read & full & trusted)
         departure = np.maximum(lower, np.minimum(upper, 0))
-        # A fault that has ended still fills the window for a while, but not its newest block.
+        # A fault that has ended still fills the window for a while. So a departure counts only if
+        # the newest block shows more than half of it.
         lasts = departure * (2 * self.recent[-1] - departure) > 0
         self.departure = np.where(full & lasts, departure, 0)
 
@@ -67,7 +70,8 @@ class Scale:
         centre, _ = medians_within(self.middle, trusted, groups)
         scatter = _scatter(np.where(trusted, np.abs(self.middle - centre), np.nan))
         scatter = np.where(two_camps(self.middle), 0, scatter)
-        # A model that has become wrong for all is also noisier, until it is fitted again.
+        # A model that has become wrong for all subsystems is also noisier until it is fitted again,
+        # so the limit widens with the peers' present noise.
         present = trusted & (self.middle == self.middle)
         noisier = quantile(np.where(present, self.recent.std(axis=0), np.nan), 0.5) / self.scatter
         limit = np.maximum(
@@ -82,7 +86,8 @@ class Scale:
 def _scatter(distances: Floats) -> Floats:
     """The peers' standard deviation, from their distances to their centre.
 
-    A large fleet can go by its nearest quarter, which holds even when most of it has moved off.
+    In a large fleet the estimate uses the nearest quarter of the peers, so it holds even when most
+    of them have moved off.
     """
     if len(distances) >= _LARGE_FLEET:
         return quantile(distances, 0.25) * _QUARTILE_TO_DEVIATION
@@ -90,7 +95,7 @@ def _scatter(distances: Floats) -> Floats:
 
 
 def two_camps(values: Floats) -> Bools:
-    """Per signal, whether the subsystems lie in two tight halves. That is no wide scatter.
+    """Tell per signal whether the subsystems form two tight halves, rather than scatter widely.
 
     >>> two_camps(np.array([[5, 5], [5.1, 2], [-5, -1], [-4.8, -5]])).tolist()
     [True, False]
@@ -143,10 +148,13 @@ class SequentialTest:
         alike: bool,
         pace: Floats,
     ) -> None:
-        """No limit falls below `floor`. `caution` widens the limits of a young history.
+        """Set the limits of every scale, none of them below `floor`.
 
-        The noise is taken as no less than independent ticks with this `scatter` would give. Where
-        that is given, few windows cannot make a limit too narrow.
+        `caution` widens the limits while the history is young.
+
+        Where `scatter` is given, the noise is taken as no less than independent ticks with that
+        scatter would give. Such a limit cannot be too narrow by chance, so it is not widened for
+        resting on few windows.
 
         A departure that has lasted for fewer than `lasting` ticks must be larger to make up for
         it: by the root of the shortfall, or by all of it for a signal that comes in bursts.
@@ -166,7 +174,9 @@ class SequentialTest:
             scale.scatter[:] = np.sqrt(WINDOW) * np.where(scatter > 0, independent, noise)
             scale.scatter *= 1 if alike else np.nan
             limit = np.where(scatter > 0, caution, doubt) * multiple * noise
-            if alike and power:  # a model's errors are bounded, so averaging cannot add to them
+            # A model's errors are bounded, so a longer scale needs no wider limit than a shorter
+            # one.
+            if alike and power:
                 limit = np.fmin(limit, shorter)
             # Averaging twice as long cannot do better than to halve the noise.
             shorter = np.where(looks >= _FEWEST_LOOKS, np.maximum(limit, shorter / 2), np.nan)
@@ -178,7 +188,11 @@ class SequentialTest:
             scale.limit = brevity * np.maximum(sparse * shorter, np.maximum(floor, slight))
 
     def keep_time(self, tick: int, time: float) -> None:
-        """Epochs grow with the history, until they are a month long. Then the oldest is dropped."""
+        """Start a new epoch if one is due.
+
+        Epochs grow with the history until they are a month long. From then on, each new epoch
+        displaces the oldest.
+        """
         if self.epochs:
             first_tick, began = self.epochs[-1]
             long_enough = time - began >= _EPOCH_SECONDS or tick - first_tick >= tick / EPOCHS
@@ -186,7 +200,8 @@ class SequentialTest:
                 return
         starts, merge = [*self.epochs, (tick, time)], None
         if len(starts) > EPOCHS:
-            # Of two neighbours that are shortest together, the second's start is dropped.
+            # Merge the two neighbouring epochs that are shortest together. If that would give an
+            # epoch of well over a month, drop the oldest instead.
             merge = int(np.argmin([starts[i + 2][0] - starts[i][0] for i in range(EPOCHS - 1)]))
             if starts[merge + 2][1] - starts[merge][1] > 1.5 * _EPOCH_SECONDS:
                 merge = None

@@ -18,19 +18,24 @@ FEWEST_FOR_A_STANDING_DIFFERENCE = 6
 
 _FALSE_ALARMS = 0.02  # the chance that a fleet of normally distributed levels has an outlier
 _SET_ASIDE = 3.0  # robust deviations, beyond which a level does not count towards the spread
-_ALL_ALONG = 0.75  # of a difference, which its early and its later ticks must both show
-# What stands out only once the history is longer than both has crept there.
+_ALL_ALONG = 0.75  # the share of a difference that both the early and the later ticks must show
+# A history is young until it exceeds both of these. A level that stands out only after that has
+# crept there, so it is not a standing difference.
 _YOUNG_TICKS, _YOUNG_SECONDS = 1000, 14 * 86400.0
-_BEYOND_DOUBT = 2.0  # the score of a baseline that must be a fault, although it is not flagged yet
-# For subsystems that ought to be alike: the most deviations that a limit needs, in any fleet.
+# At this score a baseline is taken for a fault, even if it has not been flagged yet.
+_BEYOND_DOUBT = 2.0
+# Where subsystems ought to be alike, a limit is at most this many deviations, however small the
+# fleet is.
 _MOST_DEVIATIONS = 5.0
 # Camps are found because they are tight, so their own spread would set too narrow a limit.
-_OF_THE_CAMPS = 0.25  # of their distance
-_FLOORS = 2.0  # machines are built less alike than each stays to itself
+_OF_THE_CAMPS = 0.25  # the least limit, as a share of the distance between the camps
+# Where subsystems ought to be alike, the floor is multiplied by this, because healthy machines
+# differ more from each other than each does from its own past.
+_FLOORS = 2.0
 
 
 def is_young(ticks: Any, seconds: Any) -> Any:
-    """For numbers, or arrays of them."""
+    """Tell whether a history is still young. The arguments are numbers, or arrays of them."""
     return (ticks < _YOUNG_TICKS) | (seconds < _YOUNG_SECONDS)
 
 
@@ -72,7 +77,7 @@ class Outliers(NamedTuple):
 @dataclass
 class StandingDifferences:
     flagged: Array
-    size: Array  # when it was flagged, with its sign; 0 if it never was
+    size: Array  # the signed difference when it was flagged; 0 if it never was
     score: Array
     limit: Array
     faulty_level: Array  # the level at which the baseline was last known to be a fault; else 0
@@ -111,12 +116,16 @@ class StandingDifferences:
         groups: list[Ints],
         alike: bool,
     ) -> tuple[Outliers, bool]:
-        """The series' levels among their peers', and whether a flagged one is over or is back."""
+        """Compare each series' level with its peers' levels.
+
+        Returns the outliers, and whether a flagged difference has ended or has come back.
+        """
         differences = (baselines.observed - baselines.reference) / noise
         ticks = (baselines.tick == baselines.tick).sum(axis=0)
         enough = ticks >= 2 * FEWEST_TICKS
         early = baselines.tick <= quantile(baselines.tick, 1 / 3)
-        # Raw readings have dips and spikes. A model's errors are bounded, and rare ones count.
+        # Raw readings have dips and spikes, so their level is a median. A model's errors are
+        # bounded and the rare ones matter, so their level is a mean.
         centre = mean if alike else median
         levels = (
             np.where(enough, centre(np.where(part, differences, np.nan)), np.nan)
@@ -127,7 +136,9 @@ class StandingDifferences:
         whole, first, later = (
             each - camps - median(each - camps) for each in (whole, first, later)
         )
-        if alike:  # two or three levels say little about their own sampling error
+        # Two or three levels say little about their sampling error, so the ticks' scatter is used
+        # to estimate it.
+        if alike:
             error = baselines.scatter(noise) / np.sqrt(ticks)
             floor = np.maximum(_FLOORS * floor, _MOST_DEVIATIONS * error)
         score, limit = standing_scores(whole, np.maximum(floor, _OF_THE_CAMPS * distance), alike)

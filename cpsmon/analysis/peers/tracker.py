@@ -18,12 +18,15 @@ from cpsmon.analysis.peers.sequential import WINDOW, SequentialTest
 
 Series = tuple[int, int]
 
-CAMP = 0.4  # of the fleet; so many that have moved together are no minority of faulty ones
+# If this share of the fleet has moved together, it is a camp rather than a few faulty subsystems.
+CAMP = 0.4
 
-_CLIPPED_AT = 3.0  # times the shortest scale's limit; the most that one tick adds to a long block
+# One tick adds at most this many times the shortest scale's limit to a long block.
+_CLIPPED_AT = 3.0
 _FEWEST_TOGETHER = 3
-_WITH_THE_OTHERS = 0.6  # of the flagging score; enough for a series that departs along with others
-CALM_TO_END = 4  # ticks, after which the end is estimated
+# A series that departs together with others needs only this share of the flagging score.
+_WITH_THE_OTHERS = 0.6
+CALM_TO_END = 4  # the calm ticks after which an episode's end is estimated
 _TIMES_THE_LONGEST_PAUSE = 2
 
 
@@ -34,15 +37,15 @@ class Episodes:
     flagged: Array
     size: Array  # the departure when it was last announced, with its sign
     lately: Array  # observed less expected, over the last few ticks
-    told_at: Array  # the tick
+    told_at: Array  # the tick at which it was last announced
     grade: Array
-    score: Array  # the highest
+    score: Array  # the highest so far
     first_tick: Array
     began: Array
     ended: Array  # NaN while it lasts
     sums: Array  # observed, expected and hours since it began
     sums_at_end: Array
-    calm: Array  # ticks since it last showed
+    calm: Array  # ticks since the departure last showed
     calm_needed: Array
 
     @classmethod
@@ -62,7 +65,7 @@ class Candidate:
     score: float
     size: float
     past: Past
-    blocks: int  # of `past`, since the onset
+    blocks: int  # how many blocks of `past` lie after the onset
 
 
 @dataclass
@@ -99,12 +102,14 @@ class Tracker:
         scale = np.abs(scores).argmax(axis=0)
         score = np.take_along_axis(scores, scale[None], axis=0)[0] * free
         chosen = np.abs(score) >= 1
-        # Subsystems that move together cross their limits one by one, but are one piece of news.
+        # Subsystems that move together cross their limits one by one. They are flagged together
+        # when the first one crosses, so that they make one piece of news.
         for direction in (1, -1):
             along = direction * score >= _WITH_THE_OTHERS
             crossed = (direction * score >= 1).any(axis=0)
             chosen |= along & crossed & (along.sum(axis=0) >= _FEWEST_TOGETHER)
-            # Rare events show in a window's mean sooner, which will do if a whole camp has them.
+            # Rare events show sooner in a window's mean than in its median. The mean is enough
+            # evidence if a whole camp shows them.
             for index in np.unique(scale[direction * score >= 1]).tolist():
                 means = counted * scales[index].recent.mean(axis=0) / scales[index].limit / flag
                 along = (direction * means >= 1) & crossed & (free | self.episodes.flagged)
@@ -132,14 +137,15 @@ class Tracker:
         return together
 
     def flag(self, candidate: Candidate, together: list[int], shortest_calm: float) -> None:
-        """It takes the earliest onset of the signals that move `together` with it."""
+        """Open an episode, with the earliest onset among the signals that move `together`."""
         episodes, series, past = self.episodes, candidate.series, candidate.past
         row, column = series
         own = past.first_tick[candidate.blocks - 1], past.time[candidate.blocks - 1]
         earlier = zip(
             episodes.first_tick[row, together], episodes.began[row, together], strict=True
         )
-        # Others move back only to this one's own onset, and only if they show theirs less clearly.
+        # The other signals' onsets move back no further than the candidate's own onset, and only if
+        # their scores are less than twice the candidate's.
         later = (episodes.first_tick[row] > own[0]) & (
             episodes.score[row] < 2 * abs(candidate.score)
         )
@@ -148,7 +154,7 @@ class Tracker:
             episodes.first_tick[row, signal], episodes.began[row, signal] = first_tick, began
             since = past.first_tick >= first_tick
             episodes.sums[:, row, signal] = past.sums[since, OBSERVED:, signal].sum(axis=0)
-        # A fault that returns soon after it seemed to be over is given longer next time.
+        # A fault that returns soon after it seemed to be over needs a longer calm to end.
         pause = episodes.calm[series] - (self.history.ticks - episodes.first_tick[series])
         returned = 0 < pause < 4 * episodes.calm_needed[series]
         episodes.calm_needed[series] = max(
@@ -182,20 +188,28 @@ class Tracker:
             self._estimate_the_end((row, column))
         flagged &= ~(over | turned)
         if (fading := flagged & read & (episodes.calm == needed // 2)).any():
-            for scale in self.test.scales[1:]:  # or a long window would show the same fault again
+            # Clear the long windows, or they would show the same fault again once it is over.
+            for scale in self.test.scales[1:]:
                 scale.recent[:, fading] = 0
         # The first estimate of a size is rough, so a worsening must wait for a better one.
         due = shows & flagged & (self.history.ticks >= episodes.told_at + WINDOW)
         return bool(due.any() and self._worsen(due)) or bool((over | paused | returned).any())
 
     def _has_reversed(self) -> Bools:
-        """A departure as large the other way is another fault, and must not hide in this one."""
+        """Find the series that now depart as far in the opposite direction.
+
+        That is another fault, which must not hide in the present episode.
+        """
         size, shortest = self.episodes.size, self.test.scales[0]
         opposite: Bools = -np.sign(size) * shortest.departure >= np.fmax(abs(size), shortest.limit)
         return opposite
 
     def _worsen(self, shows: Bools) -> bool:
-        """Twice the size is news, and after that four times, so that a collapse pages seldom."""
+        """Raise the grade of the episodes that have grown enough. Return whether there are any.
+
+        The size must double the first time and grow fourfold after that, so that a collapse sends
+        few alerts.
+        """
         episodes, scales = self.episodes, self.test.scales
         size = np.abs(episodes.size)
         departures = np.abs([scale.departure for scale in scales])
@@ -211,10 +225,10 @@ class Tracker:
     def _candidate(self, series: Series, scale: int, score: float) -> Candidate:
         past, sign = self.history.past(series[0]), np.sign(score)
         ticks, sums = past.sums[:, TICKS, series[1]], sign * past.sums[:, DEPARTURE, series[1]]
-        # Five blocks of the window showed it, so its onset is no later than the newest four.
+        # Five blocks of the window showed the departure, so its onset lies before the newest four.
         latest = self.history.ticks - (WINDOW // 2 << scale)
         fewest = 1 + int(np.count_nonzero(past.first_tick > latest))
-        # Nor is it before the series' last episode was over.
+        # The onset cannot lie before the end of the series' last episode.
         over = self.episodes.ended[series] if self.episodes.told_at[series] else -np.inf
         most = max(1, int(np.count_nonzero(past.time >= over)))
         shown = self.test.scales[scale]
@@ -229,7 +243,8 @@ class Tracker:
         episodes, past = self.episodes, self.history.past(series[0])
         own = past.sums[past.first_tick >= episodes.first_tick[series], :, series[1]]
         sums = np.sign(episodes.size[series]) * own[:, DEPARTURE]
-        # The end is where it fell below half its size, or else below what would have been flagged.
+        # The departure ended where it fell below half of its size, or half of the shortest scale's
+        # limit if that is smaller.
         size = min(abs(episodes.size[series]), self.test.scales[0].limit[series])
         blocks = max(1, min(blocks_since_end(own[:, TICKS], sums, size), len(own) - 1))
         episodes.ended[series] = past.time[blocks - 1]

@@ -59,7 +59,8 @@ def fit_peer_model(lesson: Lesson, seed: int) -> PeerModel:
     held_out = ends - np.arange(len(ends)) <= _HELD_OUT * np.bincount(lesson.owner)[lesson.owner]
     fit = _Fit(lesson, _coding(lesson), ~held_out, seed)
     if not lesson.schema.classes and fit.needed.any() and not fit.needed.all():
-        # Slow features, such as the day's temperature, let a network learn the past by heart.
+        # Try again without the features that are not needed. Slow ones, such as the day's
+        # temperature, would let the network learn the past by heart.
         unused = np.repeat(~fit.needed, [len(f.categories or [0]) for f in lesson.schema.features])
         fewer = replace(fit.coding, spread=np.where(unused, _UNUSED, fit.coding.spread))
         simpler = _Fit(lesson, fewer, ~held_out, seed)
@@ -121,7 +122,8 @@ def _coding(lesson: Lesson) -> Coding:
     low, high = np.nan_to_num(lows[second]), np.nan_to_num(-highs[second])
     low, high = np.minimum(low, high), np.maximum(low, high)
     for index, feature in enumerate(schema.features):
-        if feature.categories:  # so that every code stays as it is
+        # A categorical feature's range covers all its codes, so that none is clipped.
+        if feature.categories:
             low[index], high[index] = 0, len(feature.categories)
     columns = schema.indicators(lesson.x.clip(low[:-1], high[:-1])).astype(float)
     columns = np.where(columns == columns, columns, np.nan_to_num(median(columns)))
@@ -139,7 +141,8 @@ def _fit_network(inputs: Floats, y: Floats, coding: Coding, seed: int) -> Networ
     output = np.zeros(
         (1 + (_LAYERS[-1] if varies else inputs.shape[1]), max(classes, 1)), np.float32
     )
-    output[-1] = -30 * bool(classes)  # a class that no row has
+    # Classes that no row has keep this bias, which makes their probability all but zero.
+    output[-1] = -30 * bool(classes)
     output[-1, shown] = 0
     if not varies:
         return Network((), output)
@@ -154,7 +157,8 @@ def _fit_network(inputs: Floats, y: Floats, coding: Coding, seed: int) -> Networ
     )
     wanted = y.astype(np.intp) if classes else (4 * ((y - low) / span - 0.5)).clip(-4, 4)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the steps are a budget
+        # The number of steps is a time budget, so stopping before convergence is expected.
+        warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         learner.fit(inputs.astype(np.float32), wanted if classes else wanted.astype(np.float32))
     *hidden, last = map(np.vstack, zip(learner.coefs_, learner.intercepts_, strict=True))

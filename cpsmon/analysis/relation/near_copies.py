@@ -14,7 +14,8 @@ import numpy as np
 from cpsmon.analysis.data.dataset import Bools, Floats
 from cpsmon.analysis.peers.arrays import correlations, quantile
 
-# At these, one signal is a straight line of the other to within 3% and 20% of its spread.
+# At these two correlations, one signal is a linear function of the other to within 3% and 20% of
+# its spread.
 _COPY = 0.9995
 _COPY_WITH_A_LIKE_NAME = 0.98
 _IN_MANY_NAMES = {"avg", "mean", "min", "max", "value"}
@@ -37,7 +38,7 @@ def near_copies(rows: Floats, names: Sequence[str]) -> Bools:
 
 
 def tamed_correlations(rows: Floats) -> Floats:
-    """The outermost readings are moved in, so that spikes hide no correlation."""
+    """Correlate the columns with their extremes clipped, so that spikes hide no correlation."""
     return correlations(rows.clip(quantile(rows, 0.01), quantile(rows, 0.99)))
 
 

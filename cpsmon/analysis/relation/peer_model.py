@@ -15,7 +15,7 @@ LEAST_PROBABILITY = 0.001  # bounds what one surprising row can add to a loss
 
 # These are distances beyond the range that the model has learned, in units of that range.
 NEAR = 0.1  # up to here, the model's prediction is still believed
-_WILD = 1.0  # no machine works there; a sensor has the wrong unit, or the wrong wire
+_WILD = 1.0  # no machine works this far out, so a sensor has the wrong unit or wiring
 _ERROR_CODE = 10.0  # a signal this far out is a code, and no reading
 
 
@@ -97,7 +97,11 @@ class PeerModel:
     halves: Halves | None = None
 
     def predict(self, x: Floats, ids: Mapping[str, Ints] | None = None) -> Floats:
-        """`ids` gives the rows' ids by subsystem, in the order of `x`. New rows need none."""
+        """Predict the signal for each row of `x`.
+
+        `ids` gives the rows' ids by subsystem, in the order of `x`, so that each row goes to a
+        network that has not learned from it. Rows that are newer than the model need no ids.
+        """
         assert self.network is not None
         inputs = self.coding.inputs(x)
         raw = self.network(inputs)
