@@ -1,7 +1,7 @@
 """Clocks that are off: a subsystem's rows keep arriving dated ahead of, or behind, its peers'.
 
-A clock that runs ahead is corrected. Rows that are dated behind may just as well be delivered
-late, and moving them would compare different moments. So that is only told.
+A clock that runs ahead is corrected. Rows that are dated behind may just have been delivered late,
+and moving them would compare different moments. So such a clock is only reported.
 """
 
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from statistics import median
 
 SKEW = 10.0  # seconds by which a clock may be off and still be right
 
-_LOOKS = 4  # in a row
+_LOOKS = 4  # consecutive looks that must agree before an offset is believed
 _FEWEST_INTERVALS = 2.5
 _TIME_ZONES = 900.0  # seconds; most wrong clocks are off by a multiple of this
 
@@ -17,13 +17,16 @@ _TIME_ZONES = 900.0  # seconds; most wrong clocks are off by a multiple of this
 @dataclass
 class Clocks:
     offsets: dict[str, float] = field(default_factory=dict)  # seconds ahead, by subsystem
-    leads: dict[str, list[float]] = field(default_factory=dict)  # at the last few looks
+    leads: dict[str, list[float]] = field(default_factory=dict)  # each one's last few leads
 
     def correction(self, name: str) -> float:
         return max(0.0, self.offsets.get(name, 0.0))
 
     def look(self, name: str, lead: float, interval: float) -> None:
-        """`lead` is how far its newest row is dated ahead of a typical peer's newest."""
+        """Note a subsystem's lead, and take it as its clock's offset once a few looks agree.
+
+        `lead` is how far the subsystem's newest row is dated ahead of a typical peer's newest.
+        """
         known = self.offsets.get(name, 0.0)
         if abs(lead - known) < max(SKEW, _FEWEST_INTERVALS * interval):
             self.leads.pop(name, None)

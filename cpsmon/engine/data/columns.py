@@ -26,7 +26,8 @@ class Column:
     text_codes: Ints | None = None  # indices into `texts`, or -1
 
     def __post_init__(self) -> None:
-        # The square of a smaller number is zero, and a spread made of such squares divides nothing.
+        # Tiny numbers become zero. Their squares would vanish, and leave a spread of zero to divide
+        # by.
         self.numbers[np.abs(self.numbers) < 1 / LARGEST_READING] = 0
 
     @classmethod
@@ -91,7 +92,7 @@ def transpose(rows: Sequence[Values], names: Sequence[str]) -> Iterable[Sequence
 
 
 def encode_rows(rows: Sequence[Values], schema: Schema) -> Floats:
-    """Rows as `schema` codes them. An unknown category is a missing value."""
+    """Encode the rows' features by `schema`. An unknown category becomes a missing value."""
     x = np.empty((len(rows), len(schema.features)))
     for index, values in enumerate(transpose(rows, schema.names)):
         column, categories = Column.read(values), schema.features[index].categories

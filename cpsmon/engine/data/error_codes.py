@@ -17,10 +17,12 @@ from cpsmon.config.signals import SignalConfig
 from cpsmon.engine.data.columns import Values
 from cpsmon.engine.data.subsystems import Subsystem
 
-# Stands for a code in a row. It reads as missing, and `is` tells it from any other missing value.
+# This object replaces an error code in a row. It reads as missing, and `is CODE` tells it from any
+# other missing value.
 CODE = float("nan")
 
-# The ends of 16-, 32- and 64-bit registers, and runs of nines. A gateway may have scaled them.
+# Well-known codes are the extreme values of 16-, 32- and 64-bit registers, which a gateway may have
+# scaled, and runs of nines.
 _REGISTERS = (-(2**15), 2**15 - 1, 2**15, 2**16 - 1, -(2**31), 2**31 - 1, 2**31, 2**32 - 1)
 _NUMBERS = (
     *(code / 10**digits for code in _REGISTERS for digits in range(3 if abs(code) < 1e5 else 4)),
@@ -30,9 +32,10 @@ _NUMBERS = (
 )
 _WELL_KNOWN = frozenset({*_NUMBERS, *map(label, _NUMBERS), *(str(float(n)) for n in _NUMBERS)})
 
-_NEAR = 0.2  # of a code's size; where real readings come so near, it is one of them
+# A value is a real reading if the signal's usual range comes within this share of its size.
+_NEAR = 0.2
 _SUBSYSTEMS_ASKED = 8
-_ROWS_BETWEEN_LOOKS = 200  # at a signal's real readings
+_ROWS_BETWEEN_LOOKS = 200  # rows before a signal's usual range is measured again
 _MOST_NAMES = 10_000  # of fields whose settings are remembered
 
 
@@ -40,11 +43,12 @@ class ErrorCodes:
     def __init__(
         self, config: FleetConfig, subsystems: Mapping[str, Subsystem], seen: dict[str, float]
     ) -> None:
-        """`seen` gains the first well-known code of each signal."""
+        """The first well-known code that is found in each signal is recorded in `seen`."""
         self._config, self._subsystems, self._seen = config, subsystems, seen
         self._declared = any(entry.missing or entry.valid for entry in config.signals.values())
         self._settings: dict[str, SignalConfig] = {}
-        self._ranges: dict[str, tuple[int, float, float]] = {}  # each with the row when it was so
+        # By signal, this holds the row count at which its range was measured, its low and its high.
+        self._ranges: dict[str, tuple[int, float, float]] = {}
         self._rows = 0
 
     def without(self, values: Values, subsystem: str) -> Values:
@@ -82,7 +86,7 @@ class ErrorCodes:
         return True
 
     def _real_range(self, name: str, subsystem: str) -> tuple[float, float]:
-        """NaN until the windows hold a reading."""
+        """Return the signal's usual range in a few windows, or NaN if they hold no reading."""
         asked = self._subsystems.keys() & {subsystem, *islice(self._subsystems, _SUBSYSTEMS_ASKED)}
         tables = (self._subsystems[each].window.table for each in asked)
         readings = [np.array([np.nan]), *(table.column(name).numbers for table in tables)]

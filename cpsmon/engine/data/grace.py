@@ -54,7 +54,7 @@ class Grace:
         self.last_configured = configured
 
     def retention(self, config: FleetConfig) -> Retention:
-        """What is kept at present. That is right even before `follow` has seen `config`."""
+        """Return how much is kept at present, even if `follow` has not seen `config` yet."""
         kept = Retention.of(config)._asdict()
         formers = ((reprieve.setting, reprieve.former) for reprieve in self.reprieves)
         for setting, former in (*self.last_configured.items(), *formers):

@@ -22,10 +22,14 @@ from cpsmon.engine.data.ticks import Cadence, Waiting
 
 _SAMPLE = 512  # rows, for the signals' ranges and correlations
 _SAMPLED_A_TICK = 4
-# Of the work signal's usual high. In a calm or at dawn, some start before others.
+# Peers are clearly at work above this share of the work signal's usual high. Below it, as in a calm
+# or at dawn, some subsystems start before others.
 _CLEARLY_AT_WORK = 0.1
-_LONGEST_STEP = 3  # intervals; a counter's rate over a longer gap is of another time
-_WILD = 50  # times the usual range or size
+# A counter gives no rate over a gap of more than this many intervals, because that rate would not
+# describe the present tick.
+_LONGEST_STEP = 3
+# A reading is wild if it lies this many times the signal's usual range or size from the peers'.
+_WILD = 50
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,8 @@ class Tick:
     roles: Roles
     time: float  # of its first row
     interval: float
-    hours: Floats  # that each subsystem's reading stands for; 0 if it sent no row
-    rows: Ints  # that each subsystem sent
+    hours: Floats  # the time that each subsystem's reading stands for; 0 if it sent no row
+    rows: Ints  # how many rows each subsystem sent
     readings: Floats  # as they were sent
     present: Bools  # a reading, or text in a field of text
     coded: Bools  # an error code in place of a reading
@@ -95,7 +99,8 @@ class Signals:
     """What has been learned about the fleet's signals. The store keeps this."""
 
     moves: dict[str, Moves] = field(default_factory=dict)
-    samples: dict[str, Array] = field(default_factory=dict)  # entry n of each is of the same row
+    # By signal, this holds a sample of its values. Entry n of every signal comes from the same row.
+    samples: dict[str, Array] = field(default_factory=dict)
     sampled: int = 0
     work: str = ""
     # Ticks that have not been learned from yet: their readings, steps, values and texts.
@@ -111,7 +116,10 @@ class Signals:
         return roles
 
     def learn(self, layout: Layout, config: FleetConfig) -> list[str]:
-        """Returns the signals whose past is void, since they are now compared in another way."""
+        """Learn the signals' kinds and ranges from the ticks in `unlearned`.
+
+        Returns the signals whose past is void, because they are now compared in another way.
+        """
         if not self.unlearned:
             return []
         readings, steps, values, texts = np.stack(self.unlearned, axis=1)
@@ -133,7 +141,8 @@ class Signals:
             if dropped or (before == "counter") != (moves.kind == "counter"):
                 void.append(name)
                 sample[:] = np.nan
-            if before != moves.kind:  # so that the sample soon holds it as it is now
+            # Lower the count, so that new rows soon replace those sampled under the old kind.
+            if before != moves.kind:
                 self.sampled = min(self.sampled, _SAMPLE)
         return void
 
@@ -144,7 +153,10 @@ def _is_a_quantity(name: str, config: FleetConfig) -> bool:
 
 
 def new_signals(rows: Sequence[Waiting], layout: Layout, config: FleetConfig) -> list[str]:
-    """Fields that matter and that two subsystems have sent at once: one alone has no peers."""
+    """Find the needed fields that are new to the layout and that two subsystems have sent.
+
+    A field that only one subsystem sends has no peers to be compared with.
+    """
     unknown = set[str]().union(*(row.values for row in rows)) - layout.column.keys()
     if not (unknown := {name for name in unknown if is_needed(name, config)}):
         return []
@@ -198,7 +210,8 @@ class Panel:
         working = trusted & ~idle & (hours > 0)
         peers = (working if working.any() else trusted)[:, None]
         typical = medians_within(values, peers, self._named_groups)[1]
-        if self._named_groups:  # a whole group may have stopped
+        # If a whole group has stopped, its members are compared with the whole fleet.
+        if self._named_groups:
             typical = np.where(typical == typical, typical, medians_within(values, peers, [])[1])
         wild = np.abs(values - typical) > self._wild
         spike, latest.wild = wild & ~latest.wild, wild
@@ -223,7 +236,7 @@ class Panel:
         )
 
     def _read(self, rows: Sequence[Waiting], owners: Ints) -> tuple[Floats, Bools, Bools, Floats]:
-        """The readings, where text was sent, where a code, and each subsystem's time."""
+        """Return the readings, masks of the texts and the error codes, and each sender's time."""
         shape, names = self._layout.shape, self._layout.signals
         values = list(chain.from_iterable(map(row.values.get, names) for row in rows))
         column = Column.read(values)
@@ -236,7 +249,8 @@ class Panel:
             texts[owners] = column.text_codes.reshape(cells.shape) >= 0
         readings[owners], sent = cells, np.bincount(owners, minlength=shape[0])
         if sent.max() > 1:  # a faster subsystem gives the mean of its rows
-            # Measured from one of them, so that the mean of equal readings is exact.
+            # The mean is taken relative to the largest reading, so that it is exact when all the
+            # readings are equal.
             sums, counts = np.zeros((2, *shape))
             np.fmax.at(readings, owners, cells)
             np.add.at(sums, owners, np.nan_to_num(cells - readings[owners]))
@@ -257,8 +271,9 @@ class Panel:
         enough = len(working) >= max(2, np.count_nonzero(idle) / 3)
         resting = idle | bool(usual < BARELY_AT_WORK * high and (output == output).any())
         if resting.any():
-            # A machine at rest cools down and parks its parts. Only an impossible reading counts,
-            # for which the others then serve as peers.
+            # A machine at rest cools down and parks its parts, so its readings are compared only if
+            # they are impossible. If too few subsystems work, the resting ones serve as peers for
+            # such a reading.
             lowest, highest = roles.possible_at_rest
             impossible = (values < lowest) | (values > highest)
             few = np.count_nonzero(~resting & (output == output)) < FEWEST_SUBSYSTEMS - 1

@@ -31,7 +31,11 @@ class Pauses:
 
     @property
     def patience(self) -> float:
-        """A pause that has come twice, such as each night, is a habit. One outage is not."""
+        """The seconds that a pause may last before it counts as silence.
+
+        The second longest recent pause is allowed for, because a pause that has come twice, such as
+        each night, is a habit, whereas a single outage is not.
+        """
         if not self._gaps:
             return _UNKNOWN_PATIENCE
         habitual = [gap for gap, until in self._longest if until > self.heard][1:2]

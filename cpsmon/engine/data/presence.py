@@ -13,7 +13,7 @@ class Presence:
     warm_rows: int  # the rows that it needs for a verdict
     silent_for: float | None  # None unless it is silent while others report
     target_vanished: bool  # its rows have lost their target, and its peers' have not
-    refusal: str | None = None  # why its rows were refused, if it has sent others since its last
+    refusal: str | None = None  # why its rows were refused, if any were since its last good one
 
     @property
     def warm(self) -> bool:
@@ -21,7 +21,7 @@ class Presence:
 
     @property
     def belongs(self) -> bool:
-        """A stray name that sent a few rows was never part of the fleet."""
+        """Whether it has sent enough rows to be a member of the fleet, and not a stray name."""
         return self.rows_seen >= min(self.warm_rows, _ROWS_TO_BELONG)
 
 
@@ -31,5 +31,5 @@ class Attendance:
     subsystems: dict[str, Presence]
     no_data_for: float | None  # None unless the whole fleet is silent
     target: str | None
-    fields: tuple[str, ...]  # of some rows that lacked the target
+    fields: tuple[str, ...]  # the field names of some rows that lacked the target
     no_data_cause: str | None = None  # why no rows arrive, if that is known

@@ -16,8 +16,8 @@ class Row(NamedTuple):
 
 
 def compact_json(value: object) -> bytes:
-    """JSON for something that is held in great numbers.
+    """Encode JSON that takes little memory, for values that are held in great numbers.
 
-    This is a copy, because each result of orjson keeps a buffer of 4 KiB however short it is.
+    The result is copied, because each result of orjson keeps a buffer of 4 KiB however short it is.
     """
     return b"%b" % orjson.dumps(value)

@@ -18,9 +18,9 @@ NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(?i:id|uid|seq|serial|ts|timestamp)$|[a-z
 
 _MOST_CODES = 8  # distinct whole numbers; a measurement soon has more
 _FEWEST_MOVES = 4  # ticks in which the readings changed
-# A morning's sunshine only rises too, so a counter must have done so for longer than that.
+# A counter must have risen for this many ticks, because a morning's sunshine also only rises.
 _MOVES_OF_A_COUNTER = 96
-_FALLS_OF_A_COUNTER = 0.1  # of its rises; real counters are corrected now and then
+_FALLS_OF_A_COUNTER = 0.1  # falls per rise that are allowed, as real counters get corrected
 _RESET = 0.2  # a fall to below this share of the last reading
 
 
@@ -34,12 +34,12 @@ class Moves:
     ticks_moved: int = 0
     ticks_alike: int = 0  # of those, the ticks in which all subsystems read the same
     rises: int = 0
-    falls: int = 0  # resets aside
+    falls: int = 0  # not counting resets
     wraps: int = 0  # steps of nearly a full turn
     leaps: int = 0  # steps of about half a turn, which an angle makes no more often than wraps
     low: float | None = None
     high: float | None = None
-    distinct: list[float] = field(default_factory=list)  # until there are too many for codes
+    distinct: list[float] = field(default_factory=list)  # values seen, until too many for codes
 
     @property
     def shared(self) -> bool:
@@ -68,7 +68,7 @@ class Moves:
         self.leaps += int(((size > 150) & (size < 210)).sum())
 
     def decide(self, name: str, measured: bool) -> Kind:
-        """`measured` says that the user calls it a quantity, however few values it has."""
+        """Decide the kind. `measured` means that the user calls it a quantity, so it is no code."""
         if self.texts > self.numbers:
             return "text"
         if self.ticks_moved < _FEWEST_MOVES:

@@ -13,7 +13,8 @@ from cpsmon.analysis.relation.near_copies import near_copies, words
 from cpsmon.config.fleet import FleetConfig
 from cpsmon.engine.data.signal_kinds import Moves
 
-# Names of a machine's output, the surest first. Without any of them, the readings decide.
+# These words name a machine's output, the surest first. If no signal's name has one of them, the
+# readings decide which signal shows work.
 _WORK = (
     *("power", "pwr", "kw", "watts", "flow", "yield", "energy", "output"),
     *("rpm", "current", "speed", "load"),
@@ -21,32 +22,36 @@ _WORK = (
 _NO_WORK = {"temp", "temperature", "wind", "reactive", "factor", "pitch"}
 
 IDLE = 0.02  # of the work signal's usual high
-BARELY_AT_WORK = 0.05  # of the same; a machine below this is starting up or running down
+# Below this share of the work signal's usual high, a machine is starting up or running down.
+BARELY_AT_WORK = 0.05
 
 _FAR_OUT = 3  # times the usual range
 _FOLLOWS = 0.7  # the rank correlation at which a counter only adds up another signal
 _IN_STEP = 0.99  # the rank correlation at which a signal is as much the output as the work signal
-WIDE_SWING = 0.3  # a signal whose low is under this share of its high
+WIDE_SWING = 0.3  # a signal swings widely if its low is under this share of its high
 
 
 @dataclass(frozen=True, kw_only=True)
 class Roles(Scales):
     """Arrays have one entry a signal. A counter stands for its rate per hour throughout."""
 
-    compared: Bools  # with the peers, whether it is watched or only a feature
+    compared: Bools  # it is compared with the peers, whether it is watched or only a feature
     angle: Bools
     counter: Bools
     shared: Bools
-    explains: Bools  # by signal, then by feature
+    explains: Bools  # by signal and feature: whether the feature may excuse a departure
     possible_at_rest: tuple[Floats, Floats]  # what an idle subsystem can read
     work: int | None  # the signal that is near zero while a subsystem is idle
-    notes: dict[str, str]  # for the user: how a watched signal is treated, if not as it is
+    notes: dict[str, str]  # for the user: how each watched signal that is no plain level is treated
 
 
 def assign_roles(
     names: Sequence[str], moves: Sequence[Moves], sample: Floats, config: FleetConfig, work: str
 ) -> Roles:
-    """`sample` holds rows from the fleet's whole past. `work` names the work signal so far."""
+    """Decide each signal's role.
+
+    `sample` holds rows from the fleet's whole past. `work` names the work signal so far.
+    """
     level, angle, counter = (
         np.array([tally.kind == kind for tally in moves], dtype=bool)
         for kind in ("level", "angle", "counter")
@@ -87,7 +92,8 @@ def assign_roles(
     if index is not None:
         idle = np.abs(sample[:, index]) <= IDLE * high[index]
     floor = _floor(sample, idle)
-    # A signal that has hardly ever moved has no noise, and a limit of zero would divide nothing.
+    # A signal that has hardly ever moved has no noise. It still needs a floor above zero, because
+    # scores are divided by the limit.
     ever = np.array([(tally.high or 0) - (tally.low or 0) for tally in moves])
     floor = np.where(floor > 0, floor, np.maximum(0.01 * ever, 1 / LARGEST_READING))
     if index is not None and _named_rank(names[index]):
@@ -135,7 +141,8 @@ def _work_signal(
         return named > 0, wanted[signal], named, leads, lead + 0.1 * (names[signal] == was)
 
     def fits(signal: int) -> bool:
-        # A signal that rests at zero while all else goes on, such as a count of errors, is no work.
+        # A signal that rests at zero while the others go on, such as a count of errors, does not
+        # show whether the machine works.
         alone = together[signal].any() and together[signal].max() < 0.3 and swings[signal]
         named = _named_rank(names[signal])
         return not words(names[signal]) & _NO_WORK and (named > 0 or not alone)
@@ -144,7 +151,10 @@ def _work_signal(
 
 
 def _possible_at_rest(idle: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Anything is, until the fleet has shown what its idle subsystems read."""
+    """Return the lowest and the highest reading that an idle subsystem could give.
+
+    Any reading is possible until the fleet has shown what its idle subsystems read.
+    """
     if len(idle) < 32:
         return np.full_like(low, -np.inf), np.full_like(low, np.inf)
     low, high = np.fmin(low, quantile(idle, 0.05)), np.fmax(high, quantile(idle, 0.95))
@@ -170,7 +180,8 @@ def _floor(sample: Floats, idle: Bools) -> Floats:
     whole = np.minimum(spread(sample, 0.01, 0.99), 4 * spread(sample, 0.1, 0.9))
     # A setting, such as a blade's pitch, stays at one value and then moves a long way at once.
     setting = spread(np.where(idle[:, None], np.nan, sample), 0.15, 0.6) < 0.003 * whole
-    # Otherwise a twentieth of the standard deviation, which the whole range spans 4.65 times.
+    # A setting's floor is a tenth of its range. Any other signal's is a twentieth of its standard
+    # deviation, which the range spans 4.65 times.
     floor: Floats = whole * np.where(setting, 0.1, 0.05 / 4.65)
     return floor.clip(min=_resolution(sample))
 

@@ -36,7 +36,7 @@ class StoredRow(NamedTuple):
 
 @dataclass
 class Journal:
-    """Shared by all fleets, as are the rows' ids."""
+    """The rows that the store has yet to add or delete. All fleets share it, and its row ids."""
 
     last_id: int = 0
     added: list[tuple[int, str, str, int, float, float, bytes]] = field(default_factory=list)
@@ -55,7 +55,10 @@ class Notice(NamedTuple):
 
 
 class Subsystem:
-    """Rows without the target have a window of their own, where they displace none that has it."""
+    """One subsystem's windows and its record of sending.
+
+    Rows without the target have a window of their own, so that they displace no row that has it.
+    """
 
     __slots__ = ("pauses", "refusal", "rows_seen", "targets", "unlabelled", "window")
 
@@ -77,7 +80,7 @@ class Subsystems:
         self.by_name: dict[str, Subsystem] = {}
         self.evicted: list[int] = []
         self._heard = self._listening_since = now
-        self._patience = float("inf")  # the fleet's as a whole
+        self._patience = float("inf")  # the seconds that the fleet as a whole may pause
         self._overdue: set[str] = set()
 
     def enrol(self, name: str, now: float) -> Subsystem:
@@ -99,7 +102,7 @@ class Subsystems:
         return any(s.window.spared or s.unlabelled.spared for s in self.by_name.values())
 
     def renew_windows(self) -> None:
-        """Empty windows, for rows that are about to be put back."""
+        """Give every subsystem empty windows, for rows that are about to be put back."""
         for subsystem in self.by_name.values():
             subsystem.window, subsystem.unlabelled = self._windows()
             subsystem.targets = TargetFlow()
@@ -109,30 +112,36 @@ class Subsystems:
         return Window(*settings), Window(*settings)
 
     def hear(self, subsystem: Subsystem, now: float) -> None:
-        if now - self._heard > self._patience:  # the first one back must not make the rest late
+        # After a pause of the whole fleet, silence is measured afresh. Otherwise the first
+        # subsystem to return would make all the others look silent.
+        if now - self._heard > self._patience:
             self._listening_since = now
         self._heard = now
         subsystem.pauses.hear(now)
 
     def note_refusal(self, name: str | None, rejection: Rejected, now: float) -> None:
-        """If no row follows, the alert about the silence gives this as its cause."""
+        """Note a refused message, which the alert gives as the cause if a silence follows."""
         told = f"messages arrive, but are refused as {rejection.reason} ({rejection!s:.200})"
         self._refusal = Notice(told, now)
         if subsystem := self.by_name.get(name or ""):
             subsystem.refusal = self._refusal
 
     def resume_listening(self, now: float) -> None:
-        """Rows could not arrive until now, which is no subsystem's silence."""
+        """Note that rows could not arrive until now, so that this time is nobody's silence."""
         self._listening_since = now
 
     def forget_the_long_gone(self) -> list[str]:
-        """Measured against the fleet's newest row, so that an outage of all forgets nobody."""
+        """Remove the subsystems that have been silent for `forget_after`, and return their names.
+
+        Silence is measured against the fleet's newest row, so an outage of all removes nobody.
+        """
         newest = max((s.pauses.heard for s in self.by_name.values()), default=0.0)
         if newest - self._listening_since < min(self.retention.forget_after, self._patience):
             return []
         cutoff = newest - self.retention.forget_after
         overdue = {name for name, s in self.by_name.items() if s.pauses.heard < cutoff}
-        # Not at the first sight, so that its silence is told also where cycles are rare.
+        # A subsystem is removed only when it is found overdue for the second time, so that its
+        # silence is reported even where cycles are rare.
         gone, self._overdue = sorted(overdue & self._overdue), overdue
         for name in gone:
             self.remove(name)
@@ -141,11 +150,16 @@ class Subsystems:
     def attendance(
         self, now: float, silent_before: set[str], vanished_before: set[str], no_data_before: bool
     ) -> Attendance:
-        """Silence is measured against the fleet's newest row, so that all cannot be silent."""
+        """Find out which subsystems are still sending, and whether the whole fleet has stopped.
+
+        A subsystem's silence is measured against the fleet's newest row, so an outage of the whole
+        fleet does not make every subsystem silent.
+        """
         fixed = self.config.silent_after
         habits = {name: s.pauses.patience for name, s in self.by_name.items()}
         self._patience = fixed or max(_SHORTEST_SILENCE, median(habits.values() or [0.0]))
-        # Rows that are sent in one batch a cycle are all on time.
+        # Allow a pause of two cycles, so that a subsystem which sends one batch a cycle is not
+        # silent.
         shortest = max(self._patience, 2 * self.config.retrain_every)
         newest = max((s.pauses.heard for s in self.by_name.values()), default=float("-inf"))
 

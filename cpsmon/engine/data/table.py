@@ -85,7 +85,7 @@ class Rows:
         return self.take(self.is_at_work(work))
 
     def features(self, schema: Schema) -> Floats:
-        """As `schema` codes them. An unknown category is a missing value."""
+        """Encode the features by `schema`. An unknown category becomes a missing value."""
         x = np.empty((len(self), len(schema.features)))
         for index, feature in enumerate(schema.features):
             column = self.column(feature.name)
@@ -93,7 +93,7 @@ class Rows:
         return x
 
     def outcomes(self, signal: str, classes: Sequence[str]) -> Floats:
-        """The signal's numbers, or its indices in `classes` if there are any; -1 for others."""
+        """Return the signal's numbers, or its indices in `classes` with -1 for an unknown class."""
         if classes:
             return self.column(signal, booleans_as_text=True).coded(classes, unknown=-1)
         return self.column(signal).numbers
@@ -151,7 +151,7 @@ class Table:
         self.length += 1
 
     def drop_first(self) -> tuple[float, int]:
-        """Returns the row's time and id."""
+        """Drop the oldest row, and return its time and id."""
         start = self._first * self._width
         time, row_id = self._cells[start + TIME], int(self._cells[start + ID])
         self._first += 1
@@ -172,7 +172,7 @@ class Table:
         return Rows(self._view(), self.fields, tuple(self._codes)).column(field)
 
     def rows_after(self, row_id: int, until: float) -> Rows:
-        """The rows that arrived after that one, in that order, up to the time `until`."""
+        """Return the rows after `row_id` in order of arrival, up to the time `until`."""
         cells = self._view()
         new = cells[cells[:, ID] > row_id]
         new = new[np.argsort(new[:, ID])]

@@ -16,13 +16,15 @@ from typing import NamedTuple
 from cpsmon.engine.data.clocks import SKEW, Clocks
 from cpsmon.engine.data.columns import Values
 
-_GAPS_KEPT = 7  # of each subsystem; their median is its interval, whatever outage is among them
+# A subsystem's interval is the median of this many gaps, so an outage among them does not count.
+_GAPS_KEPT = 7
 _MOST_WAITING = 250_000  # rows, beyond which a tick waits for nobody
 _APART = 1e-6  # seconds between rows that have no time, and arrived together
-# These are seconds in which other rows arrive, so a pause of the whole fleet outwaits nobody.
+# The next three waits are measured by the busy clock, which runs only while rows arrive. So a pause
+# of the whole fleet does not use up the wait for any subsystem.
 _SHORTEST_WAIT = 5.0
 _GAPS_TO_WAIT = 3.0
-_LONGEST_CATCHING_UP = 60.0  # after that, a subsystem that lags has a clock that is behind
+_LONGEST_CATCHING_UP = 60.0  # after that, a lagging subsystem is taken to have a slow clock
 _SHORTEST_PAUSE = 10.0  # real seconds
 
 
@@ -50,19 +52,20 @@ class Cadence:
 class _Sender:
     newest: float
     arrived: float = -inf  # by the real clock
-    heard: float = 0.0  # by the clock that runs only while rows arrive
-    gap: float = 4 * _SHORTEST_WAIT  # between its deliveries, by the same clock
+    heard: float = 0.0  # by the busy clock, which runs only while rows arrive
+    gap: float = 4 * _SHORTEST_WAIT  # between its deliveries, by the busy clock
     batched: bool = False
     rows: int = 0
-    rows_at_last_look: int = 0  # at its clock
-    behind_since: float = inf  # when it fell behind the others, by the same clock
+    rows_at_last_look: int = 0  # the value of `rows` when its clock was last checked
+    behind_since: float = inf  # when it fell behind the others, by the busy clock
 
 
 class TickCutter:
     def __init__(self, cadence: Cadence) -> None:
         self.cadence = cadence
         self.waiting: list[Waiting] = []  # a heap
-        self.listening = True  # if not, the time until the next row is no pause of the fleet's
+        # While this is false, the time until the next row does not count as a pause of the fleet.
+        self.listening = True
         self._senders: dict[str, _Sender] = {}
         self._arrived, self._pause, self._busy, self._joined = -inf, 0.0, 0.0, 0.0
         self._untimed = ("", -inf)
@@ -109,7 +112,10 @@ class TickCutter:
         self._awaited = None
 
     def cut(self, now: float, wall_time: float, everything: bool) -> Iterator[list[Waiting]]:
-        """The ticks that are complete, each in time order. With `everything`, no more rows come."""
+        """Yield the complete ticks, each with its rows in time order.
+
+        `everything` says that no more rows will come, so no tick waits.
+        """
         cadence, complete = self.cadence, -inf
         pause = now - self._arrived
         paused = pause > max(_SHORTEST_PAUSE, _GAPS_TO_WAIT * self._pause)
@@ -143,7 +149,9 @@ class TickCutter:
             sender.rows_at_last_look, before = sender.rows, clocks.correction(name)
             dated = sender.newest + before
             lead = dated - usual
-            if lead > 0:  # those who upload in turns lead too, and so does one beside late peers
+            # A lead need not mean a wrong clock. A subsystem also leads if the fleet uploads
+            # batches in turns, or if its peers are late.
+            if lead > 0:
                 innocent = dated <= wall_time + SKEW and (
                     sender.batched or wall_time - dated < lead
                 )
@@ -182,8 +190,12 @@ class TickCutter:
         return median(gaps) if gaps else None
 
     def _complete_until(self, end: float, wall_time: float) -> float:
-        """The time that every awaited subsystem has reached, or any time before `end`."""
-        # The last one to hold up a tick usually still does, which saves looking at the rest.
+        """Return the time that every awaited subsystem has reached.
+
+        If that is before `end`, any time before `end` may be returned instead.
+        """
+        # The subsystem that last held up a tick usually still does, which saves looking at the
+        # rest.
         if (last := self._awaited) and last.newest < end and self._is_awaited(last):
             return last.newest
         senders = self._senders.values()
@@ -199,7 +211,10 @@ class TickCutter:
         return min(self._awaited.newest, believed) if self._awaited else -inf
 
     def _is_awaited(self, sender: _Sender) -> bool:
-        """A subsystem that sends seldom is awaited longer only if it sends in batches."""
+        """Tell whether a tick should wait for this subsystem.
+
+        A subsystem that sends seldom is awaited longer than the others only if it sends in batches.
+        """
         gap = sender.gap if sender.batched else self._usual_gap
         until = self.cadence.cut_until
         in_time = until is None or sender.newest >= until - (self.cadence.interval or 0)

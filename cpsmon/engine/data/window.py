@@ -20,20 +20,23 @@ WARM_ROWS = 200
 
 _NEVER = float("-inf")
 _STRAY_ROWS = 10  # this few rows, far ahead of the rest, do not move a span
-_MOST_TIES_SEARCHED = 1000  # for a duplicate; a clock that has stopped gives every row one time
+# The search for a duplicate covers at most this many rows, because a clock that has stopped gives
+# every row the same time.
+_MOST_TIES_SEARCHED = 1000
 
 
 class Window:
     def __init__(self, size: int | Span, evicted: list[int], kept: Retention | None = None) -> None:
         """The ids of rows that leave the window are appended to `evicted`.
 
-        Where `kept` asks for more than `size`, that happens later, and they are `spared` meanwhile.
+        If `kept` asks for more than `size`, such rows wait in `spared` until `kept` no longer
+        covers them.
         """
         self.table = Table()
         self.spared: list[tuple[float, int]] = []  # a heap of times and ids
         self._evicted = evicted
         self._newest = self._now = _NEVER
-        self._end = _NEVER  # of the span: the newest time that is believed
+        self._end = _NEVER  # where the span ends, which is the newest time that is believed
         self._span, self._overflowed = 0.0, False
         self.resize(size, kept)
 
@@ -42,10 +45,11 @@ class Window:
 
     @property
     def warm_rows(self) -> int:
-        """The rows that it needs for a verdict."""
+        """The number of rows that the window needs for a verdict."""
         if self._span and self:
             covered = self._end - self.table.header(0)
-            # Full, to within a row's interval. Rows that come unevenly may never cover as much.
+            # The window is full if it covers its span to within a row's interval. Rows that come
+            # unevenly may never cover that much, so it is also full once it has overflowed.
             if self._overflowed or covered * (1 + 1.5 / len(self)) >= self._span:
                 return min(WARM_ROWS, max(len(self), FEWEST_WINDOW_ROWS))
         return min(WARM_ROWS, self._most_rows)
@@ -67,8 +71,11 @@ class Window:
     def add(
         self, time: float, row_id: int, digest: int, values: Values, now: float, stamped: bool
     ) -> None:
-        """Take a row. One that is `stamped` with its own time is refused if it is here already,
-        which its time and the `digest` of its values tell."""
+        """Insert a row, or raise Rejected if it is too old or a duplicate.
+
+        Only a row that is `stamped` with its own time can be a duplicate. It is recognised by that
+        time and the `digest` of its values.
+        """
         table = self.table
         self._now = now
         if time > self._newest or (time == self._newest and not stamped):
@@ -142,8 +149,11 @@ class Window:
         return earlier_row - self._now > max(SKEW, 2 * abs(time - self._now))
 
     def _trim_to_span(self) -> None:
-        """The span follows the rows over a gap only once many lie beyond it, and their time has
-        come. A window that has no end yet has nothing to lose, and need not wait for that."""
+        """Move the span's end to the newest time that is believed, and evict the rows now too old.
+
+        The end crosses a long gap only once many rows lie beyond it and they are not dated in the
+        future. A window that has no end yet has nothing to lose, so it accepts future dates too.
+        """
         rows, time_of = range(len(self)), self.table.header
         if self._end < self._newest:
             for row in rows[bisect_right(rows, self._end, key=time_of) :]:
