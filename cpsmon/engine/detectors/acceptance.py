@@ -18,11 +18,14 @@ from cpsmon.engine.detectors.judge import Judge
 
 Former = dict[str, dict[str, Array]]  # by column, and then by the name of an array
 
-_NEWEST_BLOCKS = 32  # of the past, which span about 64 ticks
+_NEWEST_BLOCKS = 32  # blocks that seed the new baseline; they span about 64 ticks
 
 
 def accept(judge: Judge, subsystem: str, signals: Collection[str] | None) -> Former:
-    """With no `signals`, all that depart, also those that are about to be flagged."""
+    """Accept a subsystem's departures in `signals`, and return the state that was overwritten.
+
+    If `signals` is None, every departing signal is accepted, even one that is not flagged yet.
+    """
     if subsystem not in judge.layout.row or not judge.tracker.test.scales:
         return {}
     row, former = judge.layout.row[subsystem], {}
@@ -43,13 +46,14 @@ def accept(judge: Judge, subsystem: str, signals: Collection[str] | None) -> For
 
 
 def undo(judge: Judge, subsystem: str, former: Former) -> None:
-    """The evidence is back at once, with its onset."""
+    """Restore the state from before an acceptance, so that the evidence returns with its onset."""
     for name, saved in former.items():
         if subsystem in judge.layout.row and name in judge.layout.column:
             row, column = judge.layout.series(subsystem, name)
             for key, array in _arrays(judge):
                 array[..., row, column] = saved.get(key, array[..., row, column])
-            # The last ticks were measured from the accepted baseline, which is no sign of an end.
+            # The last ticks look calm only because they were measured from the accepted baseline.
+            # Skip the count at which the episode's end would be estimated.
             judge.tracker.episodes.calm[row, column] = CALM_TO_END + 1
 
 
@@ -59,13 +63,14 @@ def accepted_signals(judge: Judge) -> Iterator[tuple[str, str]]:
 
 
 def _rebase(judge: Judge, series: Series) -> None:
-    """The baseline is fitted to the newest past, so a further change is seen from the next tick."""
+    """Refit a series' baseline to its newest past, so that a further change is seen at once."""
     tracker, baselines, episodes = judge.tracker, judge.baselines, judge.tracker.episodes
     past, since = tracker.history.past(series[0]), tracker.history.ticks - WINDOW
     if episodes.flagged[series]:
         worsened = (episodes.told_at[series] - WINDOW // 2) * bool(episodes.grade[series])
         since = max(episodes.first_tick[series], worsened)
-        # So that a repair is taken for one, and not for a new fault in the other direction.
+        # Record the accepted fault, so that its repair is taken for a recovery and not for a new
+        # fault in the other direction.
         judge.standing.faulty_level[series] += episodes.size[series]
     sums = past.sums[..., series[1]]
     blocks = np.flatnonzero((sums[:, HOURS] > 0) & (past.first_tick >= since))[:_NEWEST_BLOCKS]

@@ -36,7 +36,10 @@ class BySeries:
     layout: Layout = field(default_factory=Layout)
 
     def follow(self, layout: Layout, subsystems: Ints, signals: Ints) -> None:
-        """Each entry of the arrays is a former position, or -1 to start afresh."""
+        """Rearrange the state for a new layout.
+
+        Each entry of `subsystems` and `signals` is a former position, or -1 to start afresh.
+        """
         kept = {name for name, was in zip(layout.subsystems, subsystems, strict=True) if was >= 0}
         fresh, self.layout = self.layout.row.keys() - kept, layout
         for name in (each.name for each in fields(self)):

@@ -24,9 +24,12 @@ def drifts(judge: Judge, split: Collection[int]) -> list[tuple[int, Evidence]]:
 
 
 def split_columns(judge: Judge, one_way: Collection[int] = ()) -> list[int]:
-    """Those in which one camp has moved up and another down. In `one_way`, one camp is enough.
+    """List the columns in which one camp has moved up and another down.
 
-    Two subsystems may each have a fault of its own, so they are a camp only if they are half.
+    For the columns in `one_way`, one camp that has moved is enough.
+
+    Two subsystems may each have a fault of their own, so they count as a camp only if they are half
+    of the fleet.
     """
     episodes = judge.tracker.episodes
     lasting = episodes.flagged & ~judge.marks.tolerated[CHANGE]

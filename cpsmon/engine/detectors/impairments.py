@@ -18,7 +18,7 @@ _CRITICAL: tuple[Cause, ...] = ("cycles", "ticks", "store", "subscription")
 
 class Impairment(NamedTuple):
     cause: Cause
-    problem: str | None  # None says that it is over
+    problem: str | None  # None if the impairment is over
     time: float
     lasts: float | None = None  # seconds, for an event whose end nobody will report
 

@@ -26,12 +26,14 @@ from cpsmon.engine.data.panel import Layout
 from cpsmon.engine.detectors.base import BySeries
 
 _DAY = 86400.0
-# Machines and their loads follow the day. Where rows are fast, this many stand in for one.
+# Machines and their loads follow the day, so several waits are a day long. Where rows come fast,
+# this many rows count as a day.
 _ROWS_FOR_A_DAY = 300
-_FEWEST_FOR_TRUST = 64  # ticks, however many days they span
+_FEWEST_FOR_TRUST = 64  # limits are widened until there are this many ticks, even over many days
 _GROSS = 0.3  # of a signal's usual size; such a departure is critical from the start
 _CLEAR = 3.0  # the score at which a size can be believed
-_STALE = 100  # ticks at work in which a series was not judged; it is unknown after that
+# After this many ticks at work without being judged, a series counts as unknown.
+_STALE = 100
 _REFIT_AT_LEAST_EVERY = 256  # ticks
 
 CHANGE, STANDING = range(2)
@@ -47,9 +49,9 @@ class Readings:
     interval: float
     observed: Floats  # NaN where it cannot be compared
     predicted: Floats  # from the subsystem's features; zero if there is no model
-    hours: Floats  # that each value stands for
+    hours: Floats  # the time that each value stands for
     trusted: Bools  # by subsystem: it may serve as a peer
-    due: Floats  # by subsystem: how much it counts against it if it cannot be judged now
+    due: Floats  # by subsystem: what this tick adds to `Marks.unjudged` if it is not judged
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Marks:
     critical: Array  # by kind of evidence, as are the next two
     tolerated: Array
     weight: Array
-    unjudged: Array  # ticks
+    unjudged: Array  # ticks at work since the series was last judged
     accepted: Array  # its baseline holds a difference that an operator has called normal
 
     @classmethod
@@ -89,15 +91,15 @@ class Judge(BySeries):
     sample: CampSample = field(default_factory=lambda: CampSample.empty((0, 0)))
     camps: dict[str, Membership] = field(default_factory=dict)
     first_time: float | None = None
-    fitted_at: int = 0  # the tick
+    fitted_at: int = 0  # the tick of the last fit
     interval: float = 0.0
 
     def __post_init__(self) -> None:
-        self.expected: Floats | None = None  # at the last tick, for those who draw it
+        self.expected: Floats | None = None  # at the last tick, kept for the history and charts
         self._groups: tuple[FleetConfig, list[Ints], list[Ints]] | None = None
 
     def judge(self, tick: Readings) -> bool:
-        """True if some evidence has appeared, worsened, ended or gone."""
+        """Judge one tick. Return whether some evidence has appeared, worsened, ended or gone."""
         self.expected, (groups, camps) = None, self._peer_groups(tick.config)
         observed = _with_enough_peers(tick.observed, groups)
         read = observed == observed
@@ -113,17 +115,20 @@ class Judge(BySeries):
         def references(corrected: Floats) -> tuple[Floats, Floats]:
             """What a typical peer gives: with the subsystem's own reading counted, and without."""
             everyone, others = medians_within(corrected - tick.predicted, trusted, groups)
-            # A tick has too few events for a median. The test allows for the peers' instead.
+            # One tick has too few rare events for a median, so `counted` columns get none here. The
+            # sequential test allows for the peers' events instead.
             moves = ~tick.scales.counted
             return tick.predicted + moves * everyone, tick.predicted + moves * others
 
         corrected = baselines.corrected(observed)
-        # Until a few subsystems have baselines, all serve as they are.
+        # Until two trusted subsystems have baselines, the readings serve uncorrected.
         bare = ((corrected == corrected) & trusted).sum(axis=0) < 2
         reference, others = references(np.where(bare, observed, corrected))
         self.expected = expected = baselines.expected(others)
         nearest = expected
-        if other := baselines.by_ratios():  # only what lies beyond both expectations counts
+        # While a gain is in doubt there are two expected values, by an offset and by a ratio. Only
+        # what lies beyond both counts as a departure.
+        if other := baselines.by_ratios():
             rival = other.expected(references(other.corrected(observed))[1])
             nearest = observed.clip(np.minimum(expected, rival), np.maximum(expected, rival))
         departure = (observed - nearest) / tick.scales.noise(reference)
@@ -166,7 +171,8 @@ class Judge(BySeries):
             return tuple(np.full((3, *self.layout.shape), np.nan))
         found = np.array([(np.abs(s.departure) / s.limit, s.departure, s.limit) for s in scales])
         flagged, groups = self.tracker.episodes.flagged, self._groups[1] if self._groups else []
-        with np.errstate(all="ignore"):  # what the peers share counts against nobody
+        # An unflagged series is scored without the departure that its peers share.
+        with np.errstate(all="ignore"):
             confirmed = np.abs([scale.confirmed_score(~flagged, groups) for scale in scales])
         found[:, 0] = np.where(flagged, found[:, 0], confirmed)
         strongest = np.where(found[:, 2] > 0, found[:, 0], -1).argmax(axis=0)
@@ -179,18 +185,22 @@ class Judge(BySeries):
         return tuple(np.where(judged, found, np.nan))
 
     def _is_excused(self, series: Series, sizes: Floats, unusual: Bools, tick: Readings, /) -> bool:
-        """Whether a departure is no fault. Both arrays have the subsystem's every column."""
+        """Tell whether a departure is no fault. Both arrays cover all the subsystem's columns."""
         raise NotImplementedError
 
     def _pace(self) -> Floats:
-        """For `set_limits`. Where each series' own noise is measured, that holds it already."""
+        """Return the share of the ticks in which each subsystem has readings, for `set_limits`.
+
+        It is 1 by default, because each series' own measured noise already reflects its pace.
+        """
         return np.ones(len(self.layout.subsystems))
 
     def _peer_groups(self, config: FleetConfig) -> tuple[list[Ints], list[Ints]]:
         """The groups within which changes are judged, and those for standing differences.
 
-        Baselines take out a camp's level, so for changes such a camp keeps the whole fleet. That
-        gives it more peers, and shows a fault that all its members share.
+        Baselines take out a camp's level, so a camp that differs only in level is judged for
+        changes against the whole fleet. That gives it more peers, and shows a fault that all its
+        members share.
         """
         if self._groups is None or self._groups[0] is not config:
             self._groups = config, self._grouped(config, "course"), self._grouped(config, "camp")
@@ -202,10 +212,10 @@ class Judge(BySeries):
         return large_groups(np.array(config.group_numbers(names)) * (len(names) + 1) + found)
 
     def _peers(self, read: Bools, tick: Readings) -> Bools:
-        """Flagged series are nobody's peers, unless they are the majority.
+        """Mark the series that may serve as peers. Flagged ones may only if they are the majority.
 
-        Among those that ought to be alike, nor are suspects: they would pull the others' expected
-        values along, which looks like noise and widens every limit.
+        Where subsystems ought to be alike, series that are near their limits are left out too. They
+        would pull the others' expected values along, which looks like noise and widens every limit.
         """
         doubtful = self.tracker.episodes.flagged
         if self.alike and self.tracker.test.scales:
@@ -218,7 +228,8 @@ class Judge(BySeries):
         series, standing, tracker = candidate.series, self.standing, self.tracker
         row = series[0]
         if standing.is_a_recovery(series, candidate.size):
-            # Its baseline was the fault. The next one says whether any of that is left.
+            # The baseline itself was the fault, and this change is its repair. A fresh baseline
+            # will show whether any of the fault is left.
             standing.ended[series] = candidate.past.time[candidate.blocks - 1]
             self.baselines.start_again(series)
             tracker.test.forget(series)
@@ -242,7 +253,7 @@ class Judge(BySeries):
         self.marks.tolerated[kind, *series] = True  # until `_apply_tolerances` has looked
 
     def _is_due_to_fit(self, ticks: int) -> bool:
-        """Each time the history has grown by a tenth, and at once for a newcomer."""
+        """Tell whether to refit: when the history has grown by a tenth, or soon for a newcomer."""
         waited, offered = ticks - self.fitted_at, self.baselines.offered
         if waited < 4:
             return False
@@ -261,7 +272,8 @@ class Judge(BySeries):
             baselines.fit(flagged[:, block], own, noise, alike[:, block])
             if own.counted.any():
                 scatter[block] = np.where(own.counted, baselines.scatter(noise), np.nan)
-        # Before a day has been seen, a difference may be that of the morning.
+        # Limits are up to twice as wide until a whole day has been seen, because a difference may
+        # belong to one time of day.
         days = max((tick.time - (self.first_time or 0)) / _DAY, ticks / a_day)
         caution = 2 - min(days, ticks / _FEWEST_FOR_TRUST, 1)
         lasting = min(_DAY / tick.interval, a_day, ticks / 2)
@@ -275,7 +287,7 @@ class Judge(BySeries):
         return self._look_at_the_standing(caution, tick)
 
     def _in_blocks(self, scales: Scales) -> Iterator[tuple[slice, Baselines, Scales, Floats]]:
-        """A few signals at a time: their baselines, their scales and the sampled ticks' noise."""
+        """Yield the signals in slices, with their baselines, scales and sampled ticks' noise."""
         for block in signal_blocks(self.layout.shape):
             baselines, own = of_signals(self.baselines, block).filled(), scales.of_signals(block)
             yield block, baselines, own, own.noise(baselines.reference)
@@ -317,14 +329,18 @@ class Judge(BySeries):
         return news
 
     def _apply_tolerances(self, tick: Readings) -> bool:
-        """Evidence is tolerated until it has once been harmful by the configuration."""
+        """Stop tolerating evidence that exceeds its tolerance. Return whether there was any.
+
+        Evidence that has exceeded its tolerance once is not tolerated again.
+        """
         standing, episodes, news = self.standing, self.tracker.episodes, False
         waiting = self.marks.tolerated & [episodes.flagged, standing.flagged]
         for kind, row, column in np.argwhere(waiting).tolist():
             found = standing if kind == STANDING else episodes
             observed, expected, hours = found.sums[:, row, column]
             difference, level = (observed - expected) / hours, expected / hours
-            if kind == CHANGE:  # a ramp has grown beyond its mean
+            # A ramp has grown beyond its mean, so the present departure counts if it is larger.
+            if kind == CHANGE:
                 noise = tick.scales.noise(np.full(self.layout.shape[1], level))[column]
                 present = self.tracker.test.scales[0].departure[row, column] * noise
                 difference = max(difference, present, key=lambda d: d * episodes.size[row, column])

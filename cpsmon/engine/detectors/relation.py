@@ -25,8 +25,9 @@ from cpsmon.engine.detectors.residuals import ROWS_A_STEP, Column, columns_of, m
 from cpsmon.engine.incidents.evidence import Evidence
 from cpsmon.engine.report import Explanation, Target
 
-_STEPS_TO_INHERIT = 150  # after which a subsystem has been judged well enough to speak for itself
-_EXPLAINED_FROM = 1000  # rows at most
+# Inherited evidence is dropped after this many steps, when the subsystem's own record suffices.
+_STEPS_TO_INHERIT = 150
+_EXPLAINED_FROM = 1000  # the most rows that an explanation uses
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,10 @@ class Relation(Judge):
     models: tuple[PeerModel, ...] = ()
     scored: dict[str, int] = field(default_factory=dict)  # by subsystem, the id of its last row
     intervals: dict[str, float] = field(default_factory=dict)  # seconds between its rows
-    explained: dict[str, dict[str, Explained]] = field(default_factory=dict)  # and then by signal
-    inherited: tuple[Evidence, ...] = ()  # from a store that had verdicts but no such state
+    # This is keyed by subsystem, and then by signal.
+    explained: dict[str, dict[str, Explained]] = field(default_factory=dict)
+    # This evidence comes from an older store, which held verdicts but not this detector's state.
+    inherited: tuple[Evidence, ...] = ()
 
     @property
     def useful_models(self) -> list[PeerModel]:
@@ -127,7 +130,11 @@ class Relation(Judge):
         return news
 
     def evidence(self) -> list[Evidence]:
-        """One piece for each signal. What it is comes before how well it is predicted."""
+        """Give one piece of evidence for each signal that a subsystem departs in.
+
+        Lasting evidence is preferred to ended evidence, and a residual to a loss, because a wrong
+        value says more than a poor prediction.
+        """
         columns = self._columns()
         shares = [index for index, column in enumerate(columns) if self._has_classes(column.signal)]
         split = {columns[index].signal: index for index in episodes.split_columns(self, shares)}
@@ -162,7 +169,7 @@ class Relation(Judge):
         return found
 
     def explain(self, around: Surroundings) -> None:
-        """Explain what is newly flagged, and what has three times the rows by now."""
+        """Explain new evidence, and explain lasting evidence again once its rows have tripled."""
         before, self.explained = self.explained, {}
         for drift in sorted(self.evidence(), key=lambda evidence: evidence.began or 0):
             name, signal = drift.subsystem, drift.signal
@@ -179,7 +186,7 @@ class Relation(Judge):
         return Column.named(self.layout.signals[column]).signal
 
     def _steps_since(self, drift: Evidence) -> int:
-        """Counted, since rows that come in batches without a time tell nothing by their times."""
+        """Count the steps since the onset. Times would not do, as batched rows may have none."""
         episodes, row = self.tracker.episodes, self.layout.row[drift.subsystem or ""]
         own = episodes.flagged[row] & [column.signal == drift.signal for column in self._columns()]
         first = 0 if drift.standing or not own.any() else episodes.first_tick[row, own].min()
@@ -191,7 +198,8 @@ class Relation(Judge):
         rows, schema = around.window(name), model.coding.schema
         rows = rows.take(rows.ids <= self.scored.get(name, 0)).take(slice(-count, None))
         if model.halves and len(rows) and rows.ids[0] <= model.newest_row:
-            # The whole network has learned these rows, fault and all.
+            # The main network has learned these rows, fault and all. So explain only the later
+            # half, with the network that has not seen it.
             rows = rows.take(rows.ids > model.halves.middles.get(name, 0))
             model = replace(model, network=model.halves.late)
         rows = rows if schema.classes else rows.at_work(around.work)
@@ -203,7 +211,10 @@ class Relation(Judge):
         return Explained(count, wording.explanation(own, cause, target))
 
     def _in_words(self, drift: Evidence, column: Column) -> Evidence:
-        """Only a number's residual has a size in the signal's own unit."""
+        """Add the explanation to a drift, and a summary in place of a size that has no unit.
+
+        Only a number's residual has a size in the signal's own unit.
+        """
         explained = self.explained.get(drift.subsystem or "", {}).get(column.signal)
         why = explained.explanation if explained else None
         drift = replace(drift, explanation=why, by_model=True)
@@ -219,10 +230,11 @@ class Relation(Judge):
     def _is_excused(
         self, series: Series, sizes: Floats, _unusual: Bools, _tick: Readings, /
     ) -> bool:
-        """To be unusually predictable is no fault.
+        """Excuse a loss that has fallen or was accepted, and what a known fault accounts for.
 
-        And each new model sees a standing fault a little differently, so that must double.
-        A loss grows whenever the model gets better, so it shows no worsening at all.
+        To be unusually predictable is no fault. Each new model sees a standing or accepted fault a
+        little differently, so that fault must double before it counts as a change. Its loss grows
+        whenever the model gets better, so a loss never shows that it has worsened.
         """
         column = self._columns()[series[1]]
         is_loss = column.measure == "loss"

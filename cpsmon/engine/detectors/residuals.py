@@ -22,13 +22,14 @@ from cpsmon.engine.data.table import Rows, Work
 
 ROWS_A_STEP = 4
 
-_WRONG_LABELS = 0.1  # the share that the loss is most sensitive to
-_MOST_CLASSES = 12  # that have a column each; the loss covers the rest
+_WRONG_LABELS = 0.1  # the share of wrong labels that the loss is most sensitive to
+_MOST_CLASSES = 12  # classes that get a column each; the loss covers the rest
 # The smallest departures that matter. A limit is twice its floor unless there is next to no noise.
 _LEAST_SHARE = 0.03  # of the rows, for a class
 _LEAST_LOSS = 0.04
 _LEAST_SHIFT = 0.015  # of a number's size
-# For a signal that nobody named as the target: among dozens, some always wander with the seasons.
+# This replaces `_LEAST_SHIFT` for a signal that is not the named target. It is larger because,
+# among dozens of signals, some always wander with the seasons.
 _LEAST_UNASKED = 0.05
 
 
@@ -50,7 +51,10 @@ class Column(NamedTuple):
 
 
 def columns_of(model: PeerModel, target: str | None) -> list[Column]:
-    """Of two classes only the second has a column, as the first one's would mirror it."""
+    """List what is measured about a model's signal.
+
+    Of two classes only the second has a column, because the first one's would mirror it.
+    """
     signal, classes = model.signal, model.coding.schema.classes
     shown = (classes[1:] if len(classes) == 2 else classes[:_MOST_CLASSES]) or (None,)
     loss = [Column(signal, "loss")] * (signal == target)
@@ -62,11 +66,13 @@ def scales_of(models: Sequence[PeerModel], target: str | None) -> Scales:
     for model in models:
         (low, high), classes = model.usual, bool(model.coding.schema.classes)
         proportional = -0.05 * high < low < WIDE_SWING * high
-        # A mains voltage is measured by its swing, and a yield by its height.
+        # The floor is a share of the usual high for a signal that falls to near zero, such as a
+        # yield. For any other, such as a mains voltage, it is a share of the usual range.
         least = _LEAST_SHIFT if model.signal == target else _LEAST_UNASKED
         shift = least * (high if proportional else high - low) + 1e-100
         for column in columns_of(model, target):
-            if classes:  # no share of wrong labels is gross enough to be critical at once
+            # The range is infinite, so that no share of wrong labels is critical from the start.
+            if classes:
                 floor = _LEAST_LOSS if column.measure == "loss" else _LEAST_SHARE
                 rows.append((True, False, 0.0, np.inf, floor))
             elif column.measure == "loss":
@@ -91,14 +97,14 @@ class Steps:
 
     observed: Floats
     predicted: Floats
-    rows: Floats  # that could be judged
+    rows: Floats  # how many rows could be judged
     last_id: Ints  # 0 where the subsystem has no row
-    at_work: Floats  # the share of its rows
-    time: Floats  # by step, of a typical first row
+    at_work: Floats  # the share of the subsystem's rows in which it was at work
+    time: Floats  # by step, the median time of the subsystems' first rows
 
 
 def deal(new: Mapping[str, Rows]) -> dict[str, Ints]:
-    """Each subsystem's step for as many of its new rows as are used now. The rest wait.
+    """Assign each subsystem's oldest new rows to steps. The rows that are left over wait.
 
     There are as many steps as a typical subsystem can fill. A slower one is missing from some, and
     a faster one has more rows in each.
@@ -122,7 +128,10 @@ def measured(
     new: Mapping[str, Rows],
     work: Work | None,
 ) -> Steps | None:
-    """None if the new rows fill no step. The loss of a number is its scatter within the step."""
+    """Measure the new rows against the models, step by step. Return None if they fill no step.
+
+    For a numeric signal, the loss is the scatter of its errors within the step.
+    """
     if not (dealt := deal(new)):
         return None
     parts = [new[name].take(slice(len(steps))) for name, steps in dealt.items()]
@@ -172,8 +181,9 @@ def _row_by_row(
         return y, predicted[:, 0]
     if not classes:
         return y - predicted[:, 0], np.zeros(len(y))
-    # How much likelier each class would be if some labels were wrong. A near miss hardly counts,
-    # and what the model expects is taken off, since hard inputs are no subsystem's fault.
+    # The loss says how much likelier a label would be if some labels were wrong, so a near miss
+    # hardly counts. The loss that the model expects is returned too and later subtracted, because
+    # inputs that are hard to predict are not the subsystem's fault.
     likely = np.column_stack([predicted, np.zeros(len(y))]).clip(LEAST_PROBABILITY)
     loss = np.log(1 - _WRONG_LABELS + _WRONG_LABELS * (1 - likely) / likely / (len(classes) - 1))
     return loss[np.arange(len(y)), y.astype(np.intp)], (predicted * loss[:, :-1]).sum(axis=1)

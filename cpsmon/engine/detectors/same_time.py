@@ -17,13 +17,14 @@ from cpsmon.engine.detectors.base import TickDetector
 from cpsmon.engine.detectors.judge import Judge, Readings
 from cpsmon.engine.incidents.evidence import Evidence
 
-_MOST_BLOCKS = 2000  # of the peers' past, to find the features' effects in
+_MOST_BLOCKS = 2000  # blocks of the peers' past from which the features' effects are estimated
 
 
 @dataclass
 class SameTime(Judge, TickDetector):
     name: ClassVar[str] = "same_time"
-    # By subsystem and signal, how far each feature moves it; kept until the next fit.
+    # This caches, by subsystem and signal, how far each feature moves the signal. Every fit clears
+    # it.
     effects: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
 
     def update(self, tick: Tick, /) -> bool:
@@ -99,7 +100,9 @@ class SameTime(Judge, TickDetector):
         if config.features is None:
             features = features & ~(unusual & roles.watched)
         if config.target and config.watch is None and (features & unusual).any():
-            return True  # it works elsewhere than its peers, which is the relation check's case
+            # The subsystem works at another operating point than its peers, which is for the
+            # relation check to judge.
+            return True
         if not features.any():
             return False
         names, own = self.layout.signals, self.effects.setdefault(self.layout.subsystems[row], {})

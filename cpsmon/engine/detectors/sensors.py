@@ -30,7 +30,7 @@ _FAULTS: tuple[SensorFault, ...] = ("stuck", "vanished")
 class Runs:
     """Arrays of runs are by fault, subsystem and signal."""
 
-    last: Array  # reading
+    last: Array  # the series' last reading
     seen: Array  # whether the series has ever had a value
     length: Array  # readings in the present run
     hours: Array
@@ -95,7 +95,9 @@ class Sensors(TickDetector):
         if self.lost or (runs.length[1] >= SHORTEST_RUN).any():
             news |= self._look_for_lost_signals(tick)
         if (long := (runs.length >= SHORTEST_RUN) & ~runs.faulty).any():
-            long[0] &= tick.roles.compared & ~tick.roles.counter  # a switch may stay as it is
+            # Only compared signals other than counters can stick. A switch may rightly stay as it
+            # is.
+            long[0] &= tick.roles.compared & ~tick.roles.counter
             # A target may come seldom or late, so `Silence` counts its absence in rows.
             long[1] &= tick.coded | [name != tick.config.target for name in self.layout.signals]
             long[1] &= ~np.isin(self.layout.signals, [lost.signal for lost in self.lost])
@@ -150,7 +152,10 @@ class Sensors(TickDetector):
         return [lost.signal for lost in self.lost if len(missing) and missing[column[lost.signal]]]
 
     def _look_for_lost_signals(self, tick: Tick) -> bool:
-        """Machines may send fewer fields at rest, so a gap from then must outlast a night."""
+        """Find the signals that at least half the fleet has lost. Return whether that is news.
+
+        Machines may send fewer fields at rest, so a gap that began at rest must outlast a night.
+        """
         runs, names, known = self.runs, self.layout.signals, {e.signal: e for e in self.lost}
         usual = np.fmax(runs.longest[1], median(np.where(runs.seen, runs.longest[1], np.nan)))
         needed = np.maximum(_TIMES_THE_LONGEST * usual, _LONGER_THAN_A_NIGHT * runs.rested)

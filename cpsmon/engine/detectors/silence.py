@@ -1,4 +1,4 @@
-"""Silence: a subsystem, or the whole fleet, has stopped sending; or a subsystem its target."""
+"""Silence: a subsystem or the whole fleet has stopped sending, or rows have lost their target."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar

@@ -16,10 +16,14 @@ from cpsmon.engine.detectors.base import TickDetector
 from cpsmon.engine.incidents.evidence import Evidence, Size
 
 _DAY = 86400.0
-_SHORTEST = 3  # ticks, so that one lost reading is no stop; or else an hour
-_NEARLY_ALWAYS = 0.8  # of the ticks; a fleet in which somebody is idle that often has a spare
+# A stop must last this many ticks or an hour, so that one lost reading is not a stop.
+_SHORTEST = 3
+# A fleet has a spare if some subsystem is idle in this share of the ticks.
+_NEARLY_ALWAYS = 0.8
 _RARELY = 0.1
-_HABIT = 0.25  # of the time that its peers work; a typical subsystem that rests longer is on call
+# A fleet works on call if a typical subsystem rests for more than this share of the time in which
+# its peers work.
+_HABIT = 0.25
 _TIMES_THE_LONGEST = 3
 
 
@@ -31,7 +35,7 @@ class Stop:
     began: float
     size: Size
     ended: float | None = None
-    longest: float = 0.0  # seconds, of the earlier stops
+    longest: float = 0.0  # the length of the longest earlier stop, in seconds
     grade: int = 0
 
 
@@ -40,12 +44,12 @@ class Duty:
     """The record of a subsystem that has been idle while its peers worked."""
 
     idle_ticks: int = 0
-    # Its present rest.
+    # The next three fields give the ticks, the start and the size of its present rest.
     run: int = 0
     since: float = 0.0
     size: Size = field(default_factory=Size)
     stop: Stop | None = None
-    restarted: float | None = None  # after its last stop
+    restarted: float | None = None  # when it resumed work after its last stop
     longest_between: float = 0.0  # seconds from one stop to the next
 
 
@@ -53,8 +57,8 @@ class Duty:
 class Stops(TickDetector):
     name: ClassVar[str] = "stops"
     duties: dict[str, Duty] = field(default_factory=dict)
-    ticks_by_idle: list[int] = field(default_factory=list)  # by the number that were idle
-    longest_rest: float = 0.0  # seconds, of those that were no stop
+    ticks_by_idle: list[int] = field(default_factory=list)  # entry n counts ticks with n idle
+    longest_rest: float = 0.0  # in seconds, among the rests that were not stops
 
     def update(self, tick: Tick, /) -> bool:
         work = tick.roles.work
@@ -187,7 +191,8 @@ class Stops(TickDetector):
             # A subsystem may have to wait while each of the others takes a turn.
             turns = max(_TIMES_THE_LONGEST, idle + 1) if self.takes_turns() else 1
             return tick.time - duty.since > turns * max(self.longest_rest, 100 * tick.interval)
-        # No turn has been seen yet. Turns last up to a week, and the more are idle, the likelier.
+        # No turn has been seen yet. Turns can last up to a week, and the more subsystems are idle,
+        # the likelier it is that they take turns, so the longer a rest may last.
         share = idle / len(self.layout.subsystems)
         days, ticks = (0.1, 12) if share <= 1 / 8 else (2.5, 500) if share <= 1 / 4 else (8, 2000)
         return duty.run >= ticks or tick.time - duty.since > days * _DAY
