@@ -1,1 +1,1 @@
-"""The dear work that is done once a cycle: trees, consistency and coalitions."""
+"""The costly work that is done once a cycle: peer models, trees, consistency and coalitions."""

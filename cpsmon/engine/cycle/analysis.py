@@ -119,7 +119,11 @@ class _Cycle:
         )
 
     def with_ensemble(self, findings: Findings) -> Findings:
-        """Drifters stand alone, and neither they nor suspects teach the ensemble."""
+        """Add the coalitions and the ensemble to the findings.
+
+        Each drifting or muted subsystem forms a coalition by itself. Neither these nor the suspects
+        teach the ensemble.
+        """
         pool, snapshot, schema = self._pool, self._snapshot, self._pool.data.schema
         apart = snapshot.drifting | snapshot.muted
         together = _or_all(~self._among(apart))
@@ -158,7 +162,10 @@ class _Cycle:
         )
 
     def _find_rule_camps(self, compared: Compared) -> None:
-        """They part coalitions, where no detector has found groups. No incident depends on them."""
+        """Look for two camps that follow different rules, unless there are peer groups already.
+
+        These camps only divide coalitions. No incident depends on them.
+        """
         snapshot, panel = self._snapshot, compared.panel
         if len(panel) < len(self._names) or any(group.key for group in self._groups.values()):
             return
@@ -170,7 +177,10 @@ class _Cycle:
     def _against_the_peers(
         self, compared: Compared, trusted: Bools
     ) -> tuple[Floats, dict[int, Measurement]]:
-        """Each mean consistency and its deficit, within the peer group if that is large enough."""
+        """Return each subsystem's mean consistency with its peers, and its deficit.
+
+        Both are taken within the subsystem's peer group, if that is large enough.
+        """
         keys = [self._snapshot.groups.get(name, PeerGroup()).key for name in self._names]
         label_of = {key: label for label, key in enumerate(sorted(set(keys)))}
         labels = np.array([label_of[key] for key in keys])

@@ -29,6 +29,7 @@ def identify(coalitions: Sequence[Members], before: Mapping[int, Members]) -> di
         if index not in ids and old_id not in taken:
             ids[index] = old_id
             taken.add(old_id)
-    # Ids are label values, so they are reused, though never from one cycle to the next.
+    # Ids become metric labels, so they are reused to keep their number small. An id is never given
+    # to another coalition in the very next cycle.
     free = (number for number in count(1) if number not in before)
     return {ids.get(index) or next(free): members for index, members in enumerate(coalitions)}

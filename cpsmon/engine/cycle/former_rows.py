@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from cpsmon.engine.data.table import Rows
 
 _MOST_ROWS = 500
-_MOST_SUBSYSTEMS = 20  # the store rewrites all this at every cycle
+_MOST_SUBSYSTEMS = 20  # kept small, because the store rewrites all these rows at every cycle
 
 
 @dataclass
 class FormerRows:
     rows: dict[str, Rows] = field(default_factory=dict)
-    incidents: dict[str, str] = field(default_factory=dict)  # that they were kept for
+    incidents: dict[str, str] = field(default_factory=dict)  # the incident that the rows precede
 
     def keep(self, name: str, window: Rows, incident: str = "") -> None:
         self.forget(name)

@@ -1,4 +1,4 @@
-"""Coalitions as peer groups: allies by their features, who also behave alike."""
+"""Dividing coalitions by peer group, so that allies have like features and also behave alike."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ from cpsmon.engine.cycle.coalition_ids import Members
 
 @dataclass(frozen=True)
 class PeerGroup:
-    """A subsystem's stance on behaviour. A difference in it outweighs all features."""
+    """The group that a subsystem belongs to by its behaviour.
+
+    Subsystems with different keys never share a coalition, however alike their features are.
+    """
 
     key: tuple[int, ...] = ()
     traits: tuple[str, ...] = ()
@@ -17,7 +20,7 @@ class PeerGroup:
 def within_peer_groups(
     allies: Sequence[Members], groups: Mapping[str, PeerGroup], alone: Collection[str]
 ) -> tuple[Members, ...]:
-    """The largest first, and at the end those that stand `alone`.
+    """Divide the coalitions by peer group. List the largest first, and those `alone` last.
 
     >>> east = PeerGroup((1,))
     >>> within_peer_groups([("a", "b", "c"), ("b", "c", "d")], {"a": east, "b": east}, ["d"])

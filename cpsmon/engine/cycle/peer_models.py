@@ -19,10 +19,14 @@ from cpsmon.engine.data.table import Rows
 # The named target is worth more effort than the other watched signals, which may be many.
 _ROWS_FOR_THE_TARGET, _ROWS_FOR_OTHERS = 10_000, 2000
 _MOST_OTHERS = 24
-_SHARPER = 0.7  # of the same-time view's typical departure, so half its variance
+# A model of a signal other than the target is kept only if its error is below this share of the
+# same-time comparison's typical departure, which means half the variance.
+_SHARPER = 0.7
 
-_GROWN = 1.8  # times the rows that the model had
-_WORSE = 1.3  # times its error
+# A model is refitted when there are `_GROWN` times as many rows to learn from, when its error on
+# new rows is `_WORSE` times as large, or when it cannot judge a share `_UNKNOWN` of them.
+_GROWN = 1.8
+_WORSE = 1.3  # times the model's own error
 _UNKNOWN = 0.1  # of the new rows
 
 
@@ -31,7 +35,7 @@ def lessons(
 ) -> Iterator[PeerModel | Lesson]:
     """For each signal of the relation check, its model or the lesson for a new one.
 
-    `schema` is that of the trees, whose `target` may be `numeric`.
+    `schema` is the one that the trees use. `numeric` says whether their `target` is a number.
     """
     config, teachers = snapshot.config, _teachers(snapshot)
     if len(snapshot.windows.keys() - snapshot.muted) < FEWEST_SUBSYSTEMS:
@@ -56,7 +60,7 @@ def lessons(
 
 
 def _teachers(snapshot: Snapshot) -> dict[str, Rows]:
-    """Those under suspicion do not teach, unless they are the majority."""
+    """Choose the windows to learn from, without doubtful ones unless those are the majority."""
     names = [name for name in snapshot.windows if name not in snapshot.muted]
     moved = snapshot.drifting | snapshot.unblamed
     for doubtful in (moved | snapshot.suspect, moved, snapshot.drifting):
@@ -93,7 +97,7 @@ def _lesson(
     before: PeerModel | None,
     snapshot: Snapshot,
 ) -> Lesson | None:
-    """None if there is too little to learn from, as when the windows hold only a night."""
+    """Gather the rows for a new model. Return None if there are too few, as after only a night."""
     named, available = signal == snapshot.config.target, sum(map(len, teachers.values()))
     started = any(model.network for model in snapshot.models)
     most = (_ROWS_FOR_THE_TARGET if named else _ROWS_FOR_OTHERS) // len(teachers)

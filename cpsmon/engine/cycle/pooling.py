@@ -25,7 +25,7 @@ _MOST_WHOLE_NUMBER_CLASSES = 20
 _MOST_CATEGORIES_IN_A_MODEL = 32  # rarer ones count as missing
 _MOST_NUMBERS_AMONG_CATEGORIES = 10
 _STRAY_FIELD = 0.02  # a field in a smaller share of a window's rows is no feature
-_STRAY_FRACTIONS = 0.01  # a smaller share of them does not make classes a quantity
+_STRAY_FRACTIONS = 0.01  # a target with a smaller share of fractions still counts as classes
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,8 @@ def _target(
         and snapshot.config.target_type == "auto"
         and len(present) > sum(p.counts()[1] for p in parts)
     ):
-        # Once a number, always: a night of zeros does not turn a yield into classes.
+        # A target that was once a number stays one, so that a night of zeros does not turn a yield
+        # into classes.
         few = len(np.unique(present)) <= _MOST_WHOLE_NUMBER_CLASSES
         whole = np.mean(present % 1 > 0) < _STRAY_FRACTIONS
         numeric = snapshot.edges is not None or not (few and whole)
@@ -155,7 +156,11 @@ def _features(
 
 
 def _is_categorical(parts: list[Column]) -> bool:
-    """Text among measurements is a failed reading; among a few numbers, as in "1, 2, off", not."""
+    """Tell whether a field holds categories rather than measurements.
+
+    Some text among many different numbers marks failed readings. Among a few numbers, as in "1, 2,
+    off", it is a category.
+    """
     numbers, texts = np.sum([part.counts() for part in parts], axis=0).tolist()
     if texts >= numbers or texts < _STRAY_FIELD * numbers:
         return bool(texts >= numbers)
@@ -166,7 +171,7 @@ def _is_categorical(parts: list[Column]) -> bool:
 def _bookkeeping(
     name: str, parts: list[Column], labels: Counter[str] | None, subsystems: int
 ) -> str | None:
-    """Why a field is an id, a counter or a time, and no sensor, if it is."""
+    """Say why a field looks like an id, a counter or a time, or return None for a sensor."""
     if len(parts) == 1 and subsystems > 2:
         return "only one subsystem sends it"
     if labels is not None:

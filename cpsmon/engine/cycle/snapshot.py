@@ -19,8 +19,8 @@ class Snapshot:
     config: FleetConfig
     limits: Limits
     windows: dict[str, Rows]
-    last_target: str | None  # the one that `edges` belong to
-    candidates: tuple[str, ...]  # for the target, if the configuration names none
+    last_target: str | None  # the last cycle's target, which `edges` belong to
+    candidates: tuple[str, ...]  # signals that could be the target, if none is configured
     edges: tuple[float, ...] | None
     muted: frozenset[str]  # judged, but nobody's peer
     suspect: frozenset[str]  # near enough to a limit not to be learned from

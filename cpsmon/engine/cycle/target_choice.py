@@ -9,11 +9,16 @@ from cpsmon.analysis.relation.near_copies import near_copies, tamed_correlations
 from cpsmon.engine.data.table import Rows
 
 _MOST_ROWS = 2000
-_WORTH_A_CHANGE = 0.1  # of the variance; a new target starts consistency and accuracy afresh
+# Another signal must have this much more of its variance explained to replace the target, because a
+# new target starts consistency and accuracy afresh.
+_WORTH_A_CHANGE = 0.1
 
 
 def choose_target(windows: Sequence[Rows], signals: Sequence[str], last: str | None) -> str | None:
-    """None if there is no second signal to learn from. A near-copy explains nothing."""
+    """Choose the signal that the others explain best, not counting its near-copies.
+
+    A lone signal is chosen as it is. The result is None only if there are no signals.
+    """
     if len(signals) < 2:
         return signals[0] if signals else None
     step = 1 + sum(map(len, windows)) // _MOST_ROWS

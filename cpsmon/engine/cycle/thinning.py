@@ -12,7 +12,7 @@ from cpsmon.engine.data.table import Rows, Table
 MOST_TEACHERS = 50  # of a peer model
 
 _MOST_WHOLE_WINDOWS = 1000
-_MOST_ROWS = 1_000_000  # over all the windows of a fleet that has more
+_MOST_ROWS = 1_000_000  # the total to aim for in a fleet with more windows than that
 _FEWEST_ROWS = 100  # of a window
 
 
@@ -22,7 +22,11 @@ def by_hash(name: str) -> int:
 
 
 def copies(tables: Mapping[str, Table]) -> dict[str, Rows]:
-    """The windows that may teach a peer model stay whole. Twice their number allows for faults."""
+    """Copy the windows for a cycle, and thin them if the fleet is very large.
+
+    The windows that may teach a peer model stay whole. Twice as many are kept whole as are needed,
+    because faulty subsystems do not teach.
+    """
     if len(tables) <= _MOST_WHOLE_WINDOWS:
         return {name: table.rows() for name, table in tables.items()}
     whole = set(sorted(tables, key=by_hash)[: 2 * MOST_TEACHERS])

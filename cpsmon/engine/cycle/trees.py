@@ -35,7 +35,7 @@ Item = TypeVar("Item")
 class Compared:
     panel: Ints  # the peers that everyone is compared with
     matrix: Floats  # each subsystem's consistency with them
-    rules: list[tuple[Outcome, ...]]  # each one's widest
+    rules: list[tuple[Outcome, ...]]  # each subsystem's widest rules
     with_former: dict[int, float]  # some subsystems' consistency with their own former rules
 
 
@@ -48,7 +48,10 @@ class Trees:
         self.observations = self._sample(OBSERVATIONS)
 
     def compare(self, target: str, former: dict[int, Dataset]) -> Compared:
-        """`former` holds some subsystems' rows from before an incident or a reset."""
+        """Grow each subsystem's tree, and compare its rules with the panel's.
+
+        `former` holds some subsystems' rows from before an incident or a reset.
+        """
         grow = self._on_shared_splits if self._config.trees == "shared" else self._apart
         return grow(target, former)
 

@@ -27,7 +27,11 @@ class Chronicle:
     def add(
         self, judged: Judged, state: ComparisonState, last: Report, present: Callable[[], Report]
     ) -> None:
-        """`last` is replaced whenever there is news."""
+        """Record a judged tick as a frame.
+
+        `last` is the monitor's report, which is replaced whenever there is news. Only then, or
+        every few ticks, is `present` called for fresh verdicts.
+        """
         tick, layout, noted = judged.tick, state.layout, self._noted
         if noted is None or noted[0] is not last or noted[1] != layout or tick.time >= self._due:
             self._verdicts, self._noted = _verdicts(present(), layout), (last, layout)
@@ -59,7 +63,10 @@ def _verdicts(report: Report, layout: Layout) -> Floats:
 
 
 def _series(judged: Judged, detector: SameTime) -> Floats:
-    """Where a series was not judged, as at night, a typical peer stands in for what is expected."""
+    """Return a tick's quantities for each series, in the order of `frames.OF_A_SERIES`.
+
+    Where a series was not judged, as at night, a typical peer stands in for the expected value.
+    """
     tick, values = judged.tick, judged.tick.values
     expected, brief = detector.expected_and_band(tick)
     lasting = brief * detector.narrowing()

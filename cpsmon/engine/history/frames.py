@@ -19,14 +19,14 @@ from cpsmon.engine.report import State
 
 
 class Level(NamedTuple):
-    """In seconds. Each width divides the next."""
+    """A level's frame width, and how long it is kept, in seconds. Each width divides the next."""
 
     width: float
     kept: float
 
 
 _HOUR, _DAY = 3600, 86400
-# About 8,400 frames over 400 days, which holds 2,000 series in under 1 GB.
+# These levels keep about 8,400 frames over 400 days, which is under 1 GB for 2,000 series.
 LEVELS = (
     Level(1, 300),
     Level(10, 3 * _HOUR),
@@ -41,11 +41,12 @@ STATES: tuple[State, ...] = (
     *("excluded", "ok", "warming_up", "unknown"),
     *("silent", "suspect", "drifting", "stopped"),
 )
-# Of a series. `LOWEST` is negated, as is `CONSISTENCY`, so that the larger is always the extreme.
+# These index the quantities of a series. `LOWEST` is stored negated, as is a subsystem's
+# `CONSISTENCY`, so that the larger value is always the extreme.
 HIGHEST, LOWEST = 0, 1
-READ, OBSERVED = 2, 3  # ticks with a reading, and the sum of those
-COMPARED, DIFFERENCE = 4, 5  # ticks with an expected value, and the sum over those
-BRIEF_LIMIT, LASTING_LIMIT = 6, 7  # for a departure; these too are sums over those ticks
+READ, OBSERVED = 2, 3  # ticks with a reading, and the sum of the readings
+COMPARED, DIFFERENCE = 4, 5  # ticks with an expected value, and the sum of the differences
+BRIEF_LIMIT, LASTING_LIMIT = 6, 7  # the limits for a departure, summed over the same ticks
 RANKED = slice(8, 11)  # the ranking's three sums
 OF_A_SERIES = range(11)
 OF_A_SUBSYSTEM = STATE, SCORE, CONSISTENCY, HOURS_IDLE = range(4)
@@ -83,7 +84,7 @@ class Recorder:
     first_time: float | None = None  # of the first tick that was ever recorded
 
     def add(self, tick: Frame) -> list[Frame]:
-        """Returns the frames that are now finished."""
+        """Add a tick, and return the frames that are now finished."""
         finished: list[Frame] = []
         if self.first_time is None:
             self.first_time = tick.time

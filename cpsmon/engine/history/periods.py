@@ -33,7 +33,7 @@ D = TypeVar("D", bound=Dated)
 
 
 class Period(NamedTuple):
-    """Seconds since 1970 UTC."""
+    """A stretch of time, with both ends in seconds since 1970 UTC."""
 
     since: float
     until: float
@@ -47,10 +47,11 @@ class Period(NamedTuple):
 
 
 def covering(frames: Iterable[D], period: Period, most: int) -> list[D]:
-    """Frames that hold each tick once, in time order.
+    """Choose frames that hold each tick once, and return them in time order.
 
-    They are of the finest level that needs at most `most` for the period. Finer ones add the
-    newest ticks, which that level is still gathering, and coarser ones what it no longer keeps.
+    Most come from the finest level that covers the period in at most `most` frames. Finer levels
+    add the newest ticks, which that level is still gathering. Coarser levels add the old ticks that
+    it no longer keeps.
     """
     wanted = sum(period.length > most * level.width for level in LEVELS[:-1])
     chosen: list[D] = []
@@ -74,14 +75,14 @@ class Point:
     lower: float | None
     upper: float | None
     lasting_limit: float | None  # how far from `expected` it may stay for long
-    peers: float | None  # a typical working one, with no allowance for this one's baseline
+    peers: float | None  # a typical working peer's value, without this series' baseline
     state: State | None
     score: float | None
     consistency: float | None
 
 
 def points(frames: Iterable[Frame], signal: str | None, period: Period, most: int) -> list[Point]:
-    """`frames` hold one subsystem."""
+    """Merge the frames, which hold a single subsystem, into at most `most` points."""
     found = []
     for _, together in groupby(frames, lambda frame: period.column(frame.time, most)):
         same = list(together)
@@ -100,7 +101,7 @@ def points(frames: Iterable[Frame], signal: str | None, period: Period, most: in
 
 
 def figures(series: Floats) -> dict[str, Any]:
-    """From a frame's sums, of one series or of many. What is not known is not finite."""
+    """Turn a frame's sums, for one series or many, into figures. Unknown ones are not finite."""
     with np.errstate(all="ignore"):
         observed = series[at.OBSERVED] / series[at.READ]
         expected = observed - series[at.DIFFERENCE] / series[at.COMPARED]
@@ -133,7 +134,7 @@ class Outline:
     period: Period
     layout: Layout
     ranked: Floats  # the ranking's sums, by subsystem and signal
-    hours_idle: Floats  # while its peers worked
+    hours_idle: Floats  # by subsystem, the hours it was idle while its peers worked
     verdicts: Floats  # by quantity, subsystem and equal column of time; NaN where there is none
 
 

@@ -19,8 +19,11 @@ from cpsmon.engine.report import Incident, Order, seconds_of
 
 USUAL_POINTS, MOST_POINTS = 500, 2000
 
-_FRAMES_A_POINT = 4  # at most; the next coarser level is up to ten times as wide
-# An outline reads up to a month of hours. A large fleet's frames are large, so it reads fewer.
+# A point is made of at most this many frames. It may have far fewer, because the next coarser level
+# is up to ten times as wide.
+_FRAMES_A_POINT = 4
+# An outline reads up to a month of hourly frames. A large fleet's frames are large, so its outline
+# reads fewer.
 _FRAMES_AN_OUTLINE, _FEWEST_FRAMES_AN_OUTLINE, _SERIES_AN_OUTLINE = 800, 40, 5_000_000
 
 
@@ -30,7 +33,7 @@ class Archive(Protocol):
     def extent(self) -> Period | None: ...
 
     def frames(self, period: Period, most: int, subsystem: str | None = None) -> Iterable[Frame]:
-        """Those that `periods.covering` chooses, with one subsystem or all."""
+        """Return the frames that `periods.covering` chooses, for one subsystem or for all."""
 
     def closed_incidents(self, since: float) -> list[Incident]: ...
 
@@ -50,7 +53,8 @@ class Record:
     excluded: frozenset[str]
     interval: float  # seconds between ticks
     latest: Frame | None  # the last tick by itself
-    ledger: Ledger  # of all the time that the fleet has been watched, as is `blames`
+    # This and `blames` cover all the time that the fleet has been watched.
+    ledger: Ledger
     blames: Blames
 
     @property
@@ -58,7 +62,7 @@ class Record:
         return list(compress(self.layout.signals, self.roles.watched))
 
     def period(self, since: float | None, until: float | None) -> Period | None:
-        """The part of the history between the two, or None if it has none there."""
+        """Return the part of the history between the two times, or None if there is none."""
         if (whole := self.archive.extent()) is None:
             return None
         since = whole.since if since is None else max(since, whole.since)
@@ -66,7 +70,7 @@ class Record:
         return Period(since, until) if since < until else None
 
     def incidents(self, since: float | None = None, until: float | None = None) -> list[Incident]:
-        """Those that were open, or had begun, at some time between the two. The oldest first."""
+        """List the incidents that had begun by `until` and not closed by `since`, oldest first."""
         closed = self.archive.closed_incidents(float("-inf") if since is None else since)
         found = {incident.number: incident for incident in (*self.open, *closed)}
         begun = (i for i in found.values() if until is None or seconds_of(i.began) <= until)
@@ -90,7 +94,7 @@ class Record:
         return outline(frames, self.layout.signals, period, columns)
 
     def ranking(self, found: Outline | None = None) -> Ranking:
-        """For the outline's period, or else for all the time that the fleet has been watched."""
+        """Rank the series over the outline's period, or else over all the time watched."""
         ledger, layout, blames = self.ledger, self.layout, self.blames
         if found:
             ledger, layout = Ledger(found.ranked), found.layout
@@ -100,7 +104,10 @@ class Record:
 
 
 def _blames(incidents: Iterable[Incident], found: Outline) -> Blames:
-    """An incident that reaches beyond the period counts by the share of its time within."""
+    """Add up the incidents of the outline's period.
+
+    An incident that reaches beyond the period counts by the share of its time that lies within it.
+    """
     blames, (since, until) = Blames(), found.period
     idle = dict(zip(found.layout.subsystems, found.hours_idle.tolist(), strict=True))
     for incident in incidents:
