@@ -2,7 +2,7 @@
 
 To add a detector, write a `TickDetector` and give it a field in `Detectors`.
 
-Invariant: `ComparisonState`, with the rows that wait for their tick, is all that there is to keep.
+Invariant: a restart needs only `ComparisonState` and the rows that still wait for their tick.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -40,7 +40,8 @@ class Detectors:
 @dataclass
 class ComparisonState:
     layout: Layout = field(default_factory=Layout)
-    watched: list[str] = field(default_factory=list)  # by the configuration that it was made under
+    # The watched signals are stored, so that a change of configuration can be noticed.
+    watched: list[str] = field(default_factory=list)
     cadence: Cadence = field(default_factory=Cadence)
     signals: Signals = field(default_factory=Signals)
     latest: Latest = field(default_factory=lambda: Latest.empty((0, 0)))
@@ -89,7 +90,11 @@ class Comparison:
         return [self.state.layout.signals[s] for s in np.flatnonzero(self.roles.shared)]
 
     def configure(self, config: FleetConfig, limits: Limits) -> None:
-        """A signal that is watched no longer starts afresh, as a feature if it still is one."""
+        """Apply a configuration.
+
+        A signal that is no longer watched loses its past. It stays in the layout only if it is
+        still needed, as a feature is.
+        """
         self._config, self._limits = config, limits
         state, layout = self.state, self.state.layout
         dropped = [name for name in state.watched if not _is_judged(name, config)]
@@ -99,7 +104,7 @@ class Comparison:
         self._settle()
 
     def forget(self, name: str) -> None:
-        """If the subsystem sends again, it starts afresh."""
+        """Drop all that is known about a subsystem. If it sends again, it starts afresh."""
         self.cutter.forget(name)
         layout = self.state.layout
         if name in layout.row:
@@ -119,7 +124,7 @@ class Comparison:
             news += [detector for detector in state.detectors.all() if detector.update(tick)]
             turns = tick.idle.any() and state.detectors.stops.takes_turns()
             ranked, void = state.ledger.add(tick, bool(turns)), []
-            # Often while little is known about the signals, and seldom after that.
+            # Learn about the signals often while little is known of them, and seldom after that.
             if len(state.signals.unlearned) >= min(max(6, state.cadence.ticks // 16), 64):
                 if void := state.signals.learn(state.layout, self._config):
                     self._rearrange(state.layout.subsystems, state.layout.signals, void=void)
@@ -146,7 +151,7 @@ class Comparison:
         signals: Iterable[str],
         void: Collection[str] = (),
     ) -> None:
-        """The `void` signals lose their past."""
+        """Move all state to a new layout. The `void` signals lose their past."""
         state, old, new = self.state, self.state.layout, Layout(tuple(subsystems), tuple(signals))
         with np.errstate(all="ignore"):
             void = {*void, *state.signals.learn(old, self._config)}

@@ -67,7 +67,7 @@ class Fleet:
         self._journal, self._source = journal, source
         self._codes = self._error_codes()
         self._classes: set[str] = set()
-        self._labelled = 0  # rows of all subsystems
+        self._labelled = 0  # a count of the labelled rows of all subsystems
         self._last: tuple[object, Findings] | None = None
 
     @property
@@ -80,7 +80,8 @@ class Fleet:
         limits, predictions, target = self.limits, self.predictions, self.config.target
         if len(sent) > limits.features + 1:
             raise Rejected("too_many_features", f"a row has {len(sent)} fields")
-        # By both clocks, so that a wall clock that falls back to 1970 costs no rows.
+        # A row must be in the future by both clocks, so that no rows are lost if the wall clock
+        # falls back to 1970.
         if time is not None and time - FURTHEST_FUTURE > max(now, wall_time):
             raise Rejected("future", f"a row of {name!r} is dated more than a week ahead")
         subsystem = self.subsystems.by_name.get(name)
@@ -106,12 +107,13 @@ class Fleet:
             self._labelled += 1
             self.monitor.unscored += 1
         else:
-            if values.get(target or "") is not CODE:  # `Sensors` judges those, and knows nights
+            # An error code in place of the target is left to `Sensors`, which allows for nights.
+            if values.get(target or "") is not CODE:
                 subsystem.targets.lacked(self._labelled)
             try:
                 digest = self._digest_without_target(values)
                 subsystem.unlabelled.add(when, row_id, digest, values, wall_time, time is not None)
-            except Rejected:  # a copy, or too old to keep; its sender still wants an answer
+            except Rejected:  # a duplicate or too old to keep, but it still gets its prediction
                 kept = False
                 self.counted_only.add(name)
         subsystem.rows_seen = number
@@ -137,7 +139,7 @@ class Fleet:
         return alerts
 
     def restore(self, rows: Iterable[StoredRow]) -> None:
-        """Put back stored rows, in the order of their ids. Those in no tick yet wait for theirs."""
+        """Put back stored rows, in the order of their ids. Unjudged ones wait for their tick."""
         cutter = self.monitor.comparison.cutter
         judged_until = cutter.cadence.cut_until
         for row in rows:
@@ -164,7 +166,7 @@ class Fleet:
         return subsystem
 
     def reconfigure(self, config: FleetConfig, limits: Limits, wall_time: float) -> None:
-        """The windows stay. What was learned about another target does not."""
+        """Apply a new configuration. The windows stay, but a new target is learned afresh."""
         state = self.state
         named = None if state.target_is_chosen else state.target or self.config.target
         if config.target != named or config.target_type != self.config.target_type:
@@ -180,7 +182,8 @@ class Fleet:
     def reset(self, name: str, wall_time: float) -> None:
         """Empty a subsystem's window and clear its record, as after a repair."""
         subsystem = self.subsystems.by_name[name]
-        # What it did before its fault says more about a repair than the fault does.
+        # Keep the rows to compare the repaired subsystem with. A drifter's rows from before its
+        # fault are kept already, and say more about the repair than its faulty rows would.
         if name not in self._note_the_drifters() and subsystem.window:
             self.state.former.keep(name, subsystem.window.table.rows())
         subsystem.clear()
@@ -188,18 +191,19 @@ class Fleet:
         self.monitor.forget(name, wall_time)
 
     def exclude(self, name: str, wall_time: float) -> None:
-        """Its rows are kept and not judged, so the evidence so far could only grow stale."""
+        """Stop judging a subsystem. Its rows are kept, and its evidence is dropped as stale."""
         if name not in self.state.excluded:
             self.state.excluded.append(name)
         self.monitor.forget(name, wall_time)
 
     def freeze(self, now: float, wall_time: float) -> Frozen:
         state, comparison = self.state, self.monitor.comparison
-        newer = self.predictions.take_tally()  # before any model can learn from those rows
+        # Take the predictions' tally now, before any model can learn from the rows that it counts.
+        newer = self.predictions.take_tally()
         state.tally = state.tally.plus(newer, fade=0.5 ** (newer.rows / _ACCURACY_HALF_LIFE))
         self.monitor.keep_time(wall_time)
         self._follow_the_grace(wall_time)
-        # A recording is told in full, so nobody in it is forgotten.
+        # The report on a recording covers all of it, so only a live fleet forgets subsystems.
         for name in self.subsystems.forget_the_long_gone() if self._source == "live" else ():
             self.predictions.counts.pop(name, None)
             state.former.forget(name)
@@ -234,7 +238,7 @@ class Fleet:
         return Frozen(snapshot, attendance, self._last[1] if self._last and unchanged else None)
 
     def conclude(self, frozen: Frozen, findings: Findings, wall_time: float) -> None:
-        """Replace `report`. The alerts that this gives wait for `take_alerts`."""
+        """End a cycle and replace `report`. Any alerts that follow wait for `take_alerts`."""
         state = self.state
         self.predictions.flush()
         self.predictions.use(findings.predictor)
@@ -252,7 +256,8 @@ class Fleet:
             models=findings.models,
         )
         self._last = (_essence(settled, frozen.attendance), findings)
-        if len(self._classes) >= self.limits.classes:  # make room for those that have left
+        # Forget the classes that have left the windows, to make room for new ones.
+        if len(self._classes) >= self.limits.classes:
             self._classes &= set(findings.target.classes)
 
         # A window that was reset while the cycle ran no longer holds what was found in it.
@@ -269,7 +274,7 @@ class Fleet:
         self.subsystems.configure(self.config, self.state.grace.retention(self.config))
 
     def _note_the_drifters(self) -> frozenset[str]:
-        """Those with an open incident of their own. Their rows from before it are kept."""
+        """Return the drifting subsystems, and keep their rows from before the incident."""
         cases, former = self.monitor.drifters(), self.state.former
         for name, case in cases.items():
             if former.incidents.get(name) != case.id and not case.lead.standing:

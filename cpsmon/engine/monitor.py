@@ -62,7 +62,8 @@ class Monitor:
         self.on_tick: Callable[[Tick], None] | None = None
         self.chronicle: Chronicle | None = None  # set by a driver that keeps the history
         self.page: str | None = None  # the status page's address, for alerts to link to
-        self.announces = True  # if not, what is still open is announced once this is true
+        # While this is false, alerts are held. What is still open is announced once it is true.
+        self.announces = True
         # What has happened since the driver last took it.
         self.alerts: list[Alert] = []
         self.closed: list[Incident] = []
@@ -74,7 +75,7 @@ class Monitor:
         self.publisher = Publisher(name, config, timed=source != "untimed")
         self._row_time = max(compared.cadence.last.values(), default=None)
         self._next_look = -inf
-        self._ticked = False  # since the last cycle
+        self._ticked = False  # whether a tick has been judged since the last cycle
         self._findings = Findings(target=Target(config.target or state.target))
         self._cycle_report = Report(
             fleet=name,
@@ -86,7 +87,7 @@ class Monitor:
         self.report = self._overlaid(self._cycle_report)
 
     def advance(self, now: float, wall_time: float, most: int | None, everything: bool) -> None:
-        """Judge the ticks that are complete, or at `most` that many."""
+        """Judge the ticks that are complete, but no more than `most` of them."""
         comparison, state = self.comparison, self._state
         self.keep_time(wall_time)
         for rows in islice(comparison.cutter.cut(now, wall_time, everything), most):
@@ -111,7 +112,7 @@ class Monitor:
             self._call_the_roll(self._attendance(now), wall_time)
 
     def catch_up(self, now: float) -> None:
-        """After a restart, judge again the ticks whose news the incidents hold already.
+        """After a restart, judge again the ticks that the stored incidents already reflect.
 
         Otherwise the evidence of an older checkpoint would close those incidents, only for the same
         rows to open them again.
@@ -125,7 +126,7 @@ class Monitor:
                 self.chronicle.add(judged, comparison.state, self.report, lambda: self.present(now))
 
     def keep_time(self, wall_time: float) -> None:
-        """Begin and end mutes. An alert that one has held goes out when it ends."""
+        """Begin and end mutes. An alert that a mute has held back goes out when the mute ends."""
         if self._state.mutes.keep_time(wall_time):
             self.review(wall_time)
 
@@ -137,7 +138,11 @@ class Monitor:
     def listen_for_silence(
         self, now: float, wall_time: float, in_every_subsystem: bool
     ) -> Attendance:
-        """Ticks find the silent subsystems, but when all rows stop there is no tick to say so."""
+        """Check whether the whole fleet is silent, and each subsystem too if that is asked for.
+
+        Silent subsystems are normally found as ticks are judged, but when all rows stop there are
+        no ticks.
+        """
         attendance = self._attendance(now)
         if in_every_subsystem or self._state.silence.no_data != (
             attendance.no_data_for is not None
@@ -146,7 +151,7 @@ class Monitor:
         return attendance
 
     def present(self, now: float) -> Report:
-        """The report with the verdicts of this moment, where `report` has the last cycle's."""
+        """Build a report with this moment's verdicts, whereas `report` has the last cycle's."""
         last = self._cycle_report
         report = cycle_report(
             self.publisher, self._state, self.comparison, self._attendance(now), self._findings
@@ -155,27 +160,37 @@ class Monitor:
         return self._overlaid(replace(report, **{name: getattr(last, name) for name in kept}))
 
     def review(self, wall_time: float, cause: str = "recovery") -> None:
-        """After an order or a reload. `cause` is what closes the incidents that are now over."""
+        """Review all the evidence, as after an operator's order or a reload.
+
+        `cause` is recorded as the reason for closing the incidents that are now over.
+        """
         self.has_news = self.needs_a_checkpoint = True
         self._review(self._detectors(), self._row_time or wall_time, wall_time, cause)
 
     def begin_cycle(self, now: float, wall_time: float) -> Attendance:
-        self._score(inf, wall_time)  # so that what a model may learn depends on the rows alone
+        # Score every waiting row first, so that what a model may learn depends on the rows alone
+        # and not on when they were scored.
+        self._score(inf, wall_time)
         attendance = self.listen_for_silence(now, wall_time, not self._ticked)
         self._ticked = False
         return attendance
 
     def end_cycle(self, attendance: Attendance, findings: Findings, wall_time: float) -> None:
-        """Rows that the old models can score are not left for the new ones."""
+        """Take over a cycle's findings, and rebuild the report.
+
+        The old models first score all the rows that they can, so that none is left for the new
+        ones.
+        """
         state, config = self._state, self.publisher.config
         self._score(inf, wall_time)
         state.relation.use(findings.models, config.target)
-        # A signal that has lost its model has not recovered by that.
+        # If a signal has lost its model, its incident closes as unjudged and not as recovered.
         self._review([state.relation], self._row_time or wall_time, wall_time, "unjudged")
-        # The first model finds a backlog. What it shows is announced once, as it stands at the end.
+        # The first model has a backlog of rows to score. The incidents follow each step, but are
+        # announced only once, as they stand at the end.
         for time in self._news_of_the_relation(inf):
             self._update([state.relation], time)
-            state.relation.explained.clear()  # to be explained from all the rows
+            state.relation.explained.clear()  # so that it is explained anew, from all the rows
         time, around = self._row_time or wall_time, self._surroundings()
         state.relation.measure_intervals(around, state.relation.layout.subsystems)
         state.relation.explain(around)
@@ -212,7 +227,7 @@ class Monitor:
         return state.announcements.unattended(state.incidents.open, state.mutes.active.keys())
 
     def drifters(self) -> dict[str, Case]:
-        """Each one's oldest open incident. A member of a split is not blamed."""
+        """Return each drifting subsystem's oldest open drift. Members of a split are left out."""
         leads = ((case.lead, case) for case in reversed(self._state.incidents.open))
         return {
             lead.subsystem: case
@@ -231,7 +246,7 @@ class Monitor:
         return frozenset(name for name, own in measured if any(m.score >= level for m in own))
 
     def peer_groups(self) -> dict[str, PeerGroup]:
-        """Of each subsystem that is watched. The key is empty in a fleet of one kind."""
+        """Return each watched subsystem's peer group. In a fleet of one kind all keys are empty."""
         config, state = self.publisher.config, self._state
         names = sorted(self._subsystems.by_name.keys() - state.excluded, key=natural_order)
         moved = self.sides_of_splits()
@@ -302,7 +317,7 @@ class Monitor:
             self._review([self._state.relation], time, said)
 
     def _news_of_the_relation(self, until: float) -> Iterator[float]:
-        """Give it the rows from before `until` that it has not seen. Yields the times of news."""
+        """Give the relation check its unseen rows from before `until`. Yield the times of news."""
         relation, self.unscored = self._state.relation, 0
         if not relation.useful_models:
             return
@@ -344,7 +359,10 @@ class Monitor:
     def _review(
         self, detectors: Iterable[Detector[Any]], time: float, said: float, cause: str = "recovery"
     ) -> None:
-        """`time` is by the rows' clock, and dates the incidents. `said` dates the alerts."""
+        """Update the incidents from the detectors' evidence, queue alerts and refresh the report.
+
+        `time` is by the rows' clock, and dates the incidents. `said` dates the alerts.
+        """
         state, publisher = self._state, self.publisher
         closed = self._update(detectors, time, cause)
         occasion = Occasion(

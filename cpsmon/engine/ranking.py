@@ -15,20 +15,24 @@ from cpsmon.engine.incidents.incidents import Case
 from cpsmon.engine.incidents.publishing import Publisher
 from cpsmon.engine.report import Rank, rounded
 
-# How much a difference counts that no incident accounts for. Healthy subsystems differ too.
+# A difference that no incident accounts for has only this weight, because healthy subsystems differ
+# too.
 _UNEXPLAINED = 0.1
 
 
 @dataclass
 class Ledger:
-    sums: Array  # observed, a typical working peer's and hours
+    sums: Array  # of the observed values, of a typical working peer's values, and of hours
 
     @classmethod
     def empty(cls, shape: Shape) -> Self:
         return cls(np.zeros((3, *shape)))
 
     def add(self, tick: Tick, takes_turns: bool) -> Floats:
-        """Returns what it added. Where subsystems take turns, one that rests has lost nothing."""
+        """Add a tick to the sums, and return what was added.
+
+        Where subsystems take turns, an idle one has lost nothing, so it is not counted.
+        """
         counted = (tick.values == tick.values) & (tick.typical == tick.typical) & ~tick.spike
         if takes_turns:
             counted &= ~tick.idle[:, None]
@@ -46,7 +50,7 @@ class Blame:
     stops: int = 0
     hours_stopped: float = 0.0
     total: float = 0.0
-    accepted: bool = False  # so the loss goes on, although its incident has closed
+    accepted: bool = False  # if so, the loss goes on although its incident has closed
 
 
 @dataclass
@@ -73,7 +77,9 @@ class Blames:
 
 
 class Ranking(Sequence[Rank]):
-    """Worst first. Signals of different units are compared by the share of their usual range.
+    """The ranked series, worst first.
+
+    Signals of different units are compared by the share of their usual range.
 
     A row is built only when it is read, because most readers want ten rows of perhaps 100,000.
     """
@@ -149,8 +155,13 @@ class Ranking(Sequence[Rank]):
 
 
 def _harm(total: float, in_incidents: float, stopped: bool) -> float:
-    """The total, if incidents account for it. A failing subsystem that began below its peers may
-    have none, and a healthy one that always ran above them a large one."""
+    """Return the harm by which a series is ranked.
+
+    That is its total difference from the peers, if its incidents account for that. Otherwise the
+    total counts for little, because it can mislead: a failing subsystem whose usual offset cancels
+    its fault may have a total near zero, and a healthy one that has always differed from its peers
+    a large one.
+    """
     if (stopped and total < 0) or (total and 0.5 <= in_incidents / total <= 2):
         return abs(total)
     return abs(in_incidents) + _UNEXPLAINED * abs(total)

@@ -89,7 +89,7 @@ def with_incidents(
     live: Mapping[str, Subsystem],
     accepted: Sequence[tuple[str, str]],
 ) -> Report:
-    """Incidents open and close between cycles, and the report follows at once."""
+    """Lay the open incidents and the orders over a report, as they change between cycles."""
     own: dict[str, list[Incident]] = {}
     for incident in incidents:
         if incident.subsystem and incident.subsystem in live:
@@ -166,7 +166,11 @@ def _subsystem(
     clock_offset: float | None,
     tolerated: tuple[str, ...],
 ) -> SubsystemReport:
-    """Consistency alone is too blunt to call a subsystem `ok`, or to open an incident."""
+    """Build one subsystem's part of the report.
+
+    Consistency counts only beside a detector's measurement. By itself it is too blunt to call a
+    subsystem `ok`, or to open an incident.
+    """
     state: State = "unknown" if presence.warm else "warming_up"
     evidence: tuple[Measurement, ...] = ()
     if measured and presence.silent_for is None:

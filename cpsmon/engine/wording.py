@@ -67,7 +67,7 @@ def order(given: Order, zone: tzinfo = UTC) -> str:
 
 
 def resolved(subsystems: Sequence[str], last: Incident, closed_by: str) -> str:
-    """Only a recovery is called one."""
+    """Say that an incident has closed, and call that a recovery only if it was one."""
     if len(subsystems) > 1:
         how = "all" if closed_by == "recovery" else "not all"
         return f"the incidents of {listing(subsystems)} have closed, and {how} have recovered"
