@@ -22,8 +22,7 @@ _NO_TIMES = "a backfill needs the rows' times; name their column with --time"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_recording_arguments(parser)
-    parser.set_defaults(config=SERVICE_CONFIG)
+    add_recording_arguments(parser, SERVICE_CONFIG)
 
 
 def run(args: Namespace) -> None:
@@ -74,5 +73,5 @@ def _tell(where: str, outcome: Outcome) -> None:
         print(f"Skipped {outcome.covered:,} rows of a time that the store already holds.")
     print(
         f"New incidents: {outcome.incidents:,}. Open now: {outcome.open_incidents:,}. "
-        "The daemon announces only those that still last, and `cpsmon incidents` lists all."
+        "The daemon will announce only open ones. `cpsmon incidents` lists all."
     )

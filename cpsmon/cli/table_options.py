@@ -43,7 +43,7 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     doubts.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
-def add_recording_arguments(parser: ArgumentParser) -> None:
+def add_recording_arguments(parser: ArgumentParser, config: Path | None = None) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="+", type=Path, help="CSV, TSV, JSON Lines, Parquet or xlsx"
     )
@@ -86,7 +86,8 @@ def add_recording_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timezone", metavar="ZONE", help="the zone of times that name none (default: UTC)"
     )
-    parser.add_argument("--config", metavar="FILE", type=Path, help="the configuration file")
+    meaning = "the configuration file" + (f" (default: {config})" if config else "")
+    parser.add_argument("--config", metavar="FILE", type=Path, default=config, help=meaning)
     parser.add_argument("--fleet", metavar="NAME", help="the fleet, if there are several")
     add_file_arguments(parser)
 

@@ -176,7 +176,10 @@ def notes(part: SubsystemReport, zone: tzinfo = UTC) -> list[str]:
 def footnotes(report: Report) -> list[str]:
     lines = [f"waiting: {report.waiting}"] if report.waiting else []
     if any(part.score is not None for part in report.subsystems.values()):
-        lines.append(f"A score of {report.flag_score:g} or more flags a subsystem.")
+        lines.append(
+            f"A score of {report.flag_score:g} or more flags a subsystem. "
+            "It stays flagged until its score has been low for a while."
+        )
     lines += [f"{signal} is {note}." for signal, note in report.signal_notes.items()]
     if report.target.classes:
         kind = "a number, in the bins" if report.target.type == "number" else "classes"

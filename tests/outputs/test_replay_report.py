@@ -103,3 +103,13 @@ def test_a_unit_at_half_its_peers_is_in_the_headline(tmp_path, ticks, every, uni
     flow = s.flow()
     flow[:, 2] /= 2
     assert re.match(r"u2: flow .*(49|50)", report_of(tmp_path, s.table(flow=flow))[0])
+
+
+def test_the_ranking_is_the_terminals_and_counts_a_loss_in_the_first_ticks(tmp_path):
+    s = Signals(60, every="1D")
+    flow = s.flow()
+    flow[:5, 2] *= 0.4
+    _, text = report_of(tmp_path, s.table(flow=flow), "--ranking", tmp_path / "ranking.csv")
+    worst = pd.read_csv(tmp_path / "ranking.csv").iloc[0]
+    assert worst.subsystem == "u2"
+    assert f"u2 flow ▼ {worst.relative:.1%}" in text.partition("Ranking")[2]

@@ -15,6 +15,8 @@ from cpsmon.outputs.views import FleetView
 def replay_report(view: FleetView, settings: Mapping[str, str]) -> str:
     """`settings` name the `Recording` and how it was replayed."""
     fleet = FleetPage(view, view.record.period(None, None))
+    # The history lacks the first ticks, before a signal's kind is known. The terminal counts them.
+    fleet.ranking = view.ranking
     return _page(fleet, title=f"Replay of {settings['Recording']}", settings=settings, note="")
 
 
