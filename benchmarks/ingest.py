@@ -120,7 +120,7 @@ def main() -> None:
     lines = [
         ("floor", "paho, empty callback", None, ""),
         ("peer", "mqtt-exporter, QoS 0", of_the_floor, ""),
-        ("single", "cpsmon, a row a message", of_the_floor, "at most 2"),
+        ("single", "cpsmon, a row a message", of_the_floor, "at most 1.6"),
         ("batch", f"cpsmon, {BATCH} rows a message", of_single_rows, "at least 5"),
         ("cycle", "cpsmon, during a cycle", of_single_rows, "at least 0.7"),
     ]
