@@ -26,7 +26,7 @@ _REFUSED = "the broker refuses the subscription to {}, so those rows cannot arri
 
 class Bridge:
     def __init__(self, core: Core, session_name: str) -> None:
-        """`session_name` tells this client at this broker from any other."""
+        """`session_name` names the client and broker, to tell a lost session from a new one."""
         self._core, self._prefix, self._session_name = core, core.config.mqtt.prefix, session_name
         with core.lock:
             saved = {key: orjson.loads(value) for key, value in core.store.state("mqtt").items()}
@@ -34,7 +34,7 @@ class Bridge:
         self._has_a_session = saved.get("session") == session_name
         self._retained: set[str] = set(saved.get("retained", ()))
         self._published: dict[str, Report] = {}
-        self._granted: set[str] = set()  # on this connection
+        self._granted: set[str] = set()  # the filters granted on this connection
 
     def filters(self) -> tuple[frozenset[str], frozenset[str]]:
         return self._filters.wanted_and_stale()
@@ -90,7 +90,10 @@ class Bridge:
             yield Outgoing(topic, payload, qos=0)  # as the Sparkplug specification demands
 
     def _statuses(self, reports: dict[str, Report]) -> Iterator[Outgoing]:
-        """Each part of a report that has changed, and an empty message for a subsystem gone."""
+        """Yield each subsystem's status that has changed, and clear those of subsystems gone.
+
+        An empty retained message makes the broker delete the one that it holds.
+        """
         before, self._published = self._published, reports
         if reports.keys() == before.keys() and all(reports[n] is before[n] for n in reports):
             return
@@ -113,6 +116,6 @@ class Bridge:
 
 
 def _about_its_filters(watch: Watch, filters: list[str], sentence: str) -> str | None:
-    """The sentence about those of the filters that the fleet needs, if there are any."""
+    """Fill `sentence` with those of `filters` that the fleet needs, or return None if none."""
     needed = [name for name in filters if any(overlap(name, own) for own in watch.intake.filters)]
     return sentence.format(", ".join(sorted(needed))) if needed else None

@@ -1,4 +1,4 @@
-"""Two clocks: the wall's, which may jump, and a steady one that starts from it."""
+"""A steady clock that starts from the wall clock's time, and notices when the wall clock jumps."""
 
 import time
 
@@ -7,7 +7,7 @@ _JUMP = 2.0
 
 class Clock:
     def __init__(self, not_before: float = 0.0) -> None:
-        """`not_before` keeps new arrival times after the stored ones, whatever the wall says."""
+        """Start at `not_before` if the wall clock is behind it, so that arrivals stay in order."""
         self._offset = max(time.time(), not_before) - time.monotonic()
         self._wall_offset = time.time() - time.monotonic()
 

@@ -39,7 +39,10 @@ class Control:
 
     @contextmanager
     def listening(self, state_dir: Path) -> Iterator[None]:
-        """The caller has locked `state_dir`, so a socket found there is a dead daemon's."""
+        """Take orders on the socket while the block lasts.
+
+        The caller has locked `state_dir`, so any socket found there was left by a dead daemon.
+        """
         path = state_dir / SOCKET_NAME
         if not hasattr(socket, "AF_UNIX"):
             log.warning("this system has no Unix sockets, so orders can only be given over HTTP")
@@ -53,7 +56,8 @@ class Control:
                 path.chmod(0o600)  # nobody can connect before `listen`
                 listener.listen()
                 threading.Thread(target=self._accept, args=[listener], daemon=True).start()
-            except OSError as error:  # some shared folders hold no sockets; watching matters more
+            # Some shared folders cannot hold a socket. The daemon goes on watching without one.
+            except OSError as error:
                 log.error("cannot make %s, so mute and its like will not work: %s", path, error)
             try:
                 yield
@@ -63,13 +67,10 @@ class Control:
                     listener.shutdown(socket.SHUT_RDWR)
 
     def obey(self, request: OrderRequest, via: Literal["command", "http"]) -> str:
-        """Returns what is now true. Raises InputError, or ServiceError if the store fails."""
-        done = self._obey(request, via)
-        if request.action != "ack":
-            self._cycle_now()  # for the coalitions
-        return done
+        """Carry out an order, and return a sentence that says what is now true.
 
-    def _obey(self, request: OrderRequest, via: Literal["command", "http"]) -> str:
+        Raises InputError if the order is wrong, and ServiceError if the store fails.
+        """
         with self._core.changing():
             if problem := self._core.store_problem:
                 raise ServiceError(f"nothing was changed: {problem}")
@@ -77,13 +78,15 @@ class Control:
         log.info("%s, by an order of %r", done, request.by or "an operator")
         if problem := self._core.store_problem:
             raise ServiceError(f"{done}, but a restart would undo that: {problem}")
+        if request.action != "ack":
+            self._cycle_now()  # only a cycle brings the coalitions up to date
         return done
 
     def _accept(self, listener: socket.socket) -> None:
         while listener.fileno() >= 0:
             try:
                 connection, _ = listener.accept()
-            except OSError:  # closing, or out of descriptors for now
+            except OSError:  # the listener is closing, or descriptors have run out for now
                 time.sleep(0.1)
             else:
                 threading.Thread(target=self._answer, args=[connection], daemon=True).start()
@@ -101,12 +104,12 @@ class Control:
             connection.sendall(orjson.dumps(reply) + b"\n")
 
     def _obey_and_wait(self, request: OrderRequest) -> str:
-        """A script that reads the report next must find the order in it."""
+        """Obey, then wait for a cycle, so that a script finds the order in the next report."""
+        # No cycle can begin under the lock, so every cycle after `begun` has seen the order.
         with self._core.lock:
             watch = self._watch_of(request)
-        done, begun = self._obey(request, "command"), watch.begun
+            done, begun = self.obey(request, "command"), watch.begun
         if request.action != "ack":
-            self._cycle_now()
             deadline = time.monotonic() + _LONGEST_WAIT
             while watch.reported <= begun:
                 if time.monotonic() > deadline:
@@ -134,7 +137,7 @@ class Control:
         return watches[fleets.pop()]
 
     def _carry_out(self, order: Order, watch: Watch) -> str:
-        """A closed incident can still be given a note."""
+        """Apply the order and record it. An order on a closed incident only changes its record."""
         store, incident = self._core.store, watch.record().incident(order.incident or "")
         if incident and incident.resolved is not None:
             noted = replace(incident, acknowledged=not order.undo).with_orders(order)

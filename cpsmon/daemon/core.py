@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_TICKS = 0.1
 _SECONDS_BETWEEN_RETRIES = 1.0
-_FAILURES_BEFORE_AN_ALERT = 5  # of commits in a row, so that a brief lock raises none
+_FAILURES_BEFORE_AN_ALERT = 5  # commits in a row, so that a brief lock raises no alert
 _CLAIMS_A_COMMIT = 5000
 
 
@@ -61,10 +61,10 @@ class Core:
             if not saved:
                 store.put("mqtt", "client_id", orjson.dumps(self.client_id))
             self.configure(config)
-            self.impair("store", None)  # if it still fails, the next commits will say so
+            self.impair("store", None)  # if the store still fails, the next commits will say so
 
     def configure(self, config: Config) -> None:
-        """Fleets that stay keep their windows."""
+        """Apply a configuration. Fleets that were in the previous one keep their windows."""
         with self.changing():
             if self.watches:
                 self.commit()  # a fleet that returns reads its rows from the store
@@ -83,7 +83,7 @@ class Core:
             self._claim_kept_messages()
 
     def _claim_kept_messages(self) -> None:
-        """This happens before any new message is read, so that rows keep their order."""
+        """Hand the fleets their kept messages before any new one, so that rows keep their order."""
         claimed = 0
         for claimed, _ in enumerate(self._router.claim(time.time()), 1):
             if claimed % _CLAIMS_A_COMMIT == 0:
@@ -111,7 +111,7 @@ class Core:
             return unclaimed.waiting, {str(key): n for key, n in unclaimed.counts.items()}
 
     def link_to(self, page: str | None) -> None:
-        """The status page's address, for the alerts from now on."""
+        """Set the address of the status page, to which later alerts link."""
         with self.lock:
             self._page = page
             for watch in self.watches.values():
@@ -144,7 +144,7 @@ class Core:
                     watch.tick(now, wall_time)
 
     def commit(self) -> bool:
-        """True if all changes so far are on disk. The caller holds the lock."""
+        """Commit, and return whether all changes so far are on disk. The caller holds the lock."""
         if self.store_problem and time.monotonic() < self._next_retry:
             return False
         for watch in self.watches.values():
@@ -192,7 +192,8 @@ class Core:
             return self.watches[fleet].record()
 
     def predict(self, fleet: str, rows: Sequence[Values]) -> list[Prediction]:
-        predictor = self.watches[fleet].fleet.predictions.predictor  # frozen, so it needs no lock
+        # A predictor never changes, so it is used without the lock.
+        predictor = self.watches[fleet].fleet.predictions.predictor
         if predictor is None:
             raise Rejected("no_model", "there is no model yet; it comes with the first full window")
         if not all(map(predictor.knows_any_field, rows)):

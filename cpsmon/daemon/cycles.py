@@ -18,7 +18,10 @@ log = logging.getLogger(__name__)
 
 
 class _Every(IntervalTrigger):  # type: ignore[misc]
-    """APScheduler lists every time that it missed: billions, when a clock leaves 1970."""
+    """An interval that skips the times it has missed.
+
+    APScheduler's own trigger lists them all, which is billions when a clock is set from 1970.
+    """
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
         due: datetime = (previous_fire_time or now) + self.interval
@@ -33,7 +36,7 @@ class Cycles:
         self._timetables = 0
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
-            # At least two, so that a fleet whose cycle hangs does not hold up the others.
+            # There are at least two threads, so that a hanging cycle holds up no other fleet.
             executors={
                 "default": ThreadPoolExecutor(min(4, max(2, os.cpu_count() or 1))),
                 "beat": ThreadPoolExecutor(1),
@@ -64,7 +67,10 @@ class Cycles:
         self.last_beat = time.monotonic()
 
     def _run(self, name: str) -> None:
-        """The scheduler skips the cycle that `reschedule` asks for while another is running."""
+        """Run the fleet's cycle, and run it again if `reschedule` was called meanwhile.
+
+        The scheduler itself skips the cycle that `reschedule` asks for while another is running.
+        """
         while not self._stopping and (watch := self._core.watches.get(name)):
             timetable = self._timetables
             try:
@@ -85,7 +91,7 @@ class Cycles:
         if findings.predictor:
             settle_memory()
         with core.changing():
-            # Otherwise a reload has asked for another cycle, under the new settings.
+            # Findings under old settings are dropped, since the reload has asked for a new cycle.
             same = watch.fleet.config == frozen.snapshot.config
             if same and core.watches.get(watch.name) is watch and not self._stopping:
                 watch.conclude(frozen, findings, time.monotonic() - started, time.time())

@@ -1,13 +1,14 @@
 """Where a cycle's tasks run: in the worker itself, in local processes, or on a Dask cluster.
 
-Invariant: the findings are the same in all three. A cluster that fails costs time, not a cycle.
+Invariant: the findings are the same in all three. If the cluster fails, the cycle runs again
+locally, so only time is lost.
 """
 
 import multiprocessing
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
@@ -31,7 +32,7 @@ class Executors:
     def prepare(self, subsystems: int) -> None:
         """Start the local processes if a fleet of this size gains from them.
 
-        To be called before its windows are read, of which a forked process would keep a copy.
+        Call this before the fleet's windows are read, or each forked process would keep a copy.
         """
         processes = min(cpu_count(), _MOST_PROCESSES)  # within the cgroup's quota and affinity
         if self._pool is None and processes > 1 and subsystems > 2 * SUBSYSTEMS_A_TASK:
@@ -46,20 +47,16 @@ class Executors:
         try:
             with _cluster(dask_scheduler) as executor:
                 return analyse(snapshot, executor)
-        except Exception as error:  # if the cluster was not the cause, it is raised again below
+        # If the cluster was not the cause, the local run raises the same error.
+        except Exception as error:
             problem = str(error).partition("\n")[0][:200] or type(error).__name__
         findings = self._locally(snapshot)
         warning = f"lost the Dask cluster at {dask_scheduler} ({problem}); cycles run locally"
         return replace(findings, warnings=(*findings.warnings, warning))
 
     def _locally(self, snapshot: Snapshot) -> Findings:
-        try:
-            return analyse(
-                snapshot, self._pool if len(snapshot.windows) > SUBSYSTEMS_A_TASK else None
-            )
-        except BrokenExecutor:
-            self._pool = None
-            raise
+        """A broken pool needs no repair, because the daemon replaces a worker that fails."""
+        return analyse(snapshot, self._pool if len(snapshot.windows) > SUBSYSTEMS_A_TASK else None)
 
 
 @contextmanager
@@ -69,7 +66,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     with distributed.Client(address, timeout=_CLUSTER_PATIENCE, set_as_default=False) as client:
 
         def give_up_without_workers() -> None:
-            """Dask itself would keep the tasks for a worker that may never come."""
+            """Close the client, or Dask would keep its tasks for a worker that may never come."""
             with suppress(Exception):
                 while not done.wait(1):
                     client.wait_for_workers(1, timeout=_CLUSTER_PATIENCE)

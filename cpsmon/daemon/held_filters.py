@@ -1,7 +1,7 @@
 """The topic filters that the broker holds for the daemon's lasting session.
 
-A filter that the configuration drops may be a slip. It is kept for a period of grace, so that its
-messages still arrive, and wait in the store for the fleet to come back.
+A filter may have been dropped from the configuration by mistake. It is kept for a grace period, so
+that its messages still arrive, and wait in the store for the fleet to come back.
 """
 
 import time
@@ -42,8 +42,9 @@ class HeldFilters:
         since = {name: self._unwanted_since.get(name, now) for name in sorted(held - self._wanted)}
         kept = set(self._wanted)
         for name in since:
-            # A broker would send a message twice if two filters fit it, and a shared subscription
-            # would take messages from the other members of its group.
+            # Two kinds of filter get no grace. One that overlaps a kept filter would make the
+            # broker send messages twice, and a shared subscription would take messages from the
+            # other members of its group.
             harmless = not split_share(name)[0] and not any(overlap(name, each) for each in kept)
             if harmless and now - since[name] < GRACE:
                 kept.add(name)

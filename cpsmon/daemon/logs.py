@@ -1,6 +1,6 @@
 """Logs on standard error, for a terminal, the journal or a collector of JSON.
 
-Invariant: whatever names from the wire hold, nothing in a record can pass for another record.
+Invariant: control characters are escaped, so that no name from a message can forge a log record.
 """
 
 import logging
@@ -41,7 +41,10 @@ class _Formatter(logging.Formatter):
 
 
 def start_logging(level: str = "info", form: str = "text") -> None:
-    """`level` is cpsmon's own. Libraries log only errors, since the rest may quote a secret."""
+    """Log cpsmon's own records from `level` up.
+
+    Libraries log only errors, because their other records may quote a secret.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(form, _goes_to_the_journal()))
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
@@ -53,7 +56,10 @@ def _printable(text: str) -> str:
 
 
 def _goes_to_the_journal() -> bool:
-    """The variable alone does not tell: a child inherits it with its output redirected."""
+    """Whether standard error is the journal's stream.
+
+    JOURNAL_STREAM alone does not tell, because a child with redirected output inherits it too.
+    """
     if not (stream := os.environ.get("JOURNAL_STREAM")):
         return False
     status = os.fstat(2)

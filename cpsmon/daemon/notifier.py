@@ -1,8 +1,8 @@
 """Carries the store's alerts to each receiver, on a thread of its own.
 
-Invariants: an alert is crossed off in the store only after it has been sent, so it arrives at
-least once. The alerts of one condition (a kind, for a subsystem) arrive in order. One that keeps
-failing holds up no other condition. No lock is held while a receiver is waited for.
+Invariants: an alert is crossed off in the store only after it has been sent, so it arrives at least
+once. The alerts of one condition (one kind of alert for one subsystem) arrive in order. An alert
+that keeps failing holds up no other condition. No lock is held while a receiver is waited for.
 """
 
 import logging
@@ -25,12 +25,13 @@ log = logging.getLogger(__name__)
 _SCOPE = "notify"
 _IDLE = 0.2  # seconds between looks for new alerts
 _TRIES_A_TURN = 3
-_NOT_STORED = 0  # the id of a reminder, which is made anew for as long as it is due
+# Reminders have this id. They are not stored, but made anew for as long as they are due.
+_NOT_STORED = 0
 
 
 @dataclass(frozen=True)
 class Patience:
-    """In seconds. The pause doubles with each failure in a row."""
+    """How a failed alert is retried, in seconds. The pause doubles with each failure in a row."""
 
     first_pause: float = 1.0
     longest_pause: float = 60.0
@@ -47,16 +48,16 @@ class _Parcel:
 
 class _Courier:
     def __init__(self, core: Core, receiver: Receiver, patience: Patience) -> None:
-        """The caller holds the lock. A new receiver starts at the present."""
+        """The caller holds the lock. A new receiver is not sent the alerts from before it came."""
         self.receiver, self.failures, self.stopped = receiver, 0, threading.Event()
         self._core, self._patience = core, patience
         self._problem: str | None = None
         history = dict(core.store.alerts_after(0))
         saved = orjson.loads(core.store.state(_SCOPE).get(receiver.key, b"{}"))
         self._cursor: int = saved.get("cursor", max(history, default=0))
-        # By id: the alerts up to the cursor that have not been sent.
+        # The alerts up to the cursor that have not been sent yet, by id.
         self._unsent = {i: _Parcel(history[i]) for i in saved.get("unsent", ()) if i in history}
-        # By incident: when this receiver last heard of it, if it is to be repeated.
+        # For each incident whose alert is to be repeated, when this receiver last heard of it.
         self._told: dict[str, float] = saved.get("told", {})
         self._save()
         threading.Thread(target=self._run, name="notify", daemon=True).start()
@@ -83,7 +84,11 @@ class _Courier:
                 pause = backoff = min(longer, self._patience.longest_pause)
 
     def _choose(self) -> tuple[int, _Parcel] | None:
-        """The oldest alert, unless it has had more turns than the oldest of another condition."""
+        """Choose the next alert to send, or a reminder if none is waiting.
+
+        Only the oldest alert of each condition may go. Of those, the one that has failed the fewest
+        turns goes first, so that it is not held up by a failing one. Age breaks a tie.
+        """
         with self._core.lock:
             if self.stopped.is_set():  # a reload has dropped the receiver meanwhile
                 return None
@@ -152,7 +157,7 @@ class Notifier(Collector):
         self._couriers: dict[str, _Courier] = {}
 
     def configure(self, receivers: Sequence[Receiver]) -> None:
-        """A receiver whose URL stays keeps what is pending for it."""
+        """Set the receivers. One whose URL has not changed keeps its pending alerts."""
         core, wanted = self._core, {receiver.key: receiver for receiver in receivers}
         with core.changing():
             for key in self._couriers.keys() - wanted:
@@ -165,10 +170,11 @@ class Notifier(Collector):
             for key, receiver in wanted.items():
                 if key not in self._couriers:
                     self._couriers[key] = _Courier(core, receiver, self._patience)
-                self._couriers[key].receiver = receiver  # its name follows its place in the list
+                # The receiver is replaced because its name depends on its place in the list.
+                self._couriers[key].receiver = receiver
 
     def stop(self) -> None:
-        """What is still on its way is sent again after the next start."""
+        """Stop sending. An alert that is still on its way is sent again after the next start."""
         for courier in self._couriers.values():
             courier.stopped.set()
 

@@ -9,9 +9,9 @@ from cpsmon.errors import Rejected
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOGS = 60.0  # for one reason
+_SECONDS_BETWEEN_LOGS = 60.0  # for each reason of rejection
 _HARMLESS = ("duplicate", "retained")
-_ROWS_TO_BE_MISSED = 36  # a stray name sends fewer
+_ROWS_TO_BE_MISSED = 36  # refused rows before a subsystem is reported; a stray name sends fewer
 _MOST_STRANGERS = 1000
 
 
@@ -19,7 +19,8 @@ class Refusals:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._next_log: dict[str, float] = {}
-        # The refused rows of subsystems that have no window, and so can raise no alert of silence.
+        # Strangers are subsystems that have no window, and so can raise no alert of silence. Their
+        # refused rows are counted here instead.
         self._strangers: Counter[str] = Counter()
         self._last_of_a_stranger: str | None = None
 
@@ -46,7 +47,11 @@ class Refusals:
             self._last_of_a_stranger = f"{rejection.reason} ({rejection!s:.200})"
 
     def take_news(self) -> tuple[bool, str | None]:
-        """Whether the subsystems that are shut out have changed or sent again, and what to say."""
+        """Return whether there is news of shut-out subsystems, and the problem to announce.
+
+        It is news when a stranger is refused again while some are shut out, or when the last of
+        them has been admitted. The problem is None if none is shut out.
+        """
         admitted = self._strangers.keys() & self._fleet.subsystems.by_name.keys()
         were_shut_out = [self._strangers.pop(name) >= _ROWS_TO_BE_MISSED for name in admitted]
         reason, self._last_of_a_stranger = self._last_of_a_stranger, None

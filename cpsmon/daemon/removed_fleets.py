@@ -1,4 +1,4 @@
-"""The rows of fleets that have left the configuration, which may be a slip in a name."""
+"""Keeps the rows of fleets that have left the configuration, in case a name was mistyped."""
 
 import logging
 from collections.abc import Collection

@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_WARNINGS = 86400.0  # a wide filter may bring other people's me
 
 
 class Router:
-    """It serves one configuration, and a reload makes a new one."""
+    """A router serves one configuration, so a reload makes a new router."""
 
     def __init__(
         self, config: Config, watches: Mapping[str, Watch], receipts: Receipts, unclaimed: Unclaimed
@@ -48,7 +48,8 @@ class Router:
         if not watches and is_own(self._config.mqtt.prefix, topic):
             return
         try:
-            check_size(cast(bytes, message.payload), self._config.limits)  # before it is copied
+            # The size is checked before the payload is copied.
+            check_size(cast(bytes, message.payload), self._config.limits)
             if self._receipts.is_repeat(message, key):
                 raise Rejected("duplicate", "the broker sent it again")
         except Rejected as rejection:

@@ -38,7 +38,7 @@ _NEEDS_A_RESTART = ("mqtt", "http", "state_dir")
 
 
 class Daemon:
-    """Runs from entering the `with` block to leaving it, once in a process."""
+    """The daemon runs while its `with` block lasts. A process may run it only once."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -90,13 +90,13 @@ class Daemon:
         )
 
     def look_after_itself(self) -> None:
-        """To be called several times a second."""
+        """Reschedule the cycles if the wall clock has jumped. Call this several times a second."""
         if jump := self.core.clock.wall_jump():
             log.warning("the system clock jumped by %+.0f s", jump)
-            self._cycle_now()  # the scheduler keeps wall time
+            self._cycle_now()  # the scheduler's timetable follows the wall clock
 
     def reload(self, load: Callable[[], Config]) -> bool:
-        """False if the new configuration is wrong."""
+        """Apply what `load` gives. If it is wrong, keep the old configuration and return False."""
         try:
             config = load()
         except InputError as error:
@@ -132,7 +132,8 @@ def run_until_signalled(load: Callable[[], Config]) -> None:
         signal.signal(number, lambda received, _frame: signals.add(received))
     systemd, note = Systemd(), ""
     with Daemon(load()) as daemon:
-        systemd.ready()  # without waiting for the broker, which may well start later
+        # The service is ready without the broker, which may well start later.
+        systemd.ready()
         while not signals & {signal.SIGTERM, signal.SIGINT}:
             if RELOAD in signals:
                 signals.remove(RELOAD)

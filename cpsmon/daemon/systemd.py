@@ -1,4 +1,4 @@
-"""What the daemon tells systemd, in the protocol of sd_notify(3). Without systemd, nothing."""
+"""Notifications to systemd, as in sd_notify(3). Without systemd, none are sent."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from cpsmon.outputs.views import Health
 
 class Systemd:
     def __init__(self) -> None:
-        # Taken out of the environment, since workers must not speak for the service.
+        # The variables leave the environment, so that workers cannot speak for the service.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         watchdog_seconds = int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
@@ -28,7 +28,10 @@ class Systemd:
         self._send("STOPPING=1\nSTATUS=stopping")
 
     def report(self, health: Health, all_well: str, note: str = "") -> None:
-        """Only stalled threads starve the watchdog: a restart mends no broker and no disk."""
+        """Update the status line, and feed the watchdog unless a thread has stalled.
+
+        Other problems do not starve the watchdog, because a restart mends neither broker nor disk.
+        """
         problems = "; ".join(filter(None, (health.threads, health.store, health.broker)))
         if (status := " ".join((problems or all_well).split()) + note) != self._status:
             self._status = status

@@ -27,10 +27,12 @@ from cpsmon.store.stored_fleet import StoredFleet
 
 log = logging.getLogger(__name__)
 
-_SHOWN_FOR = 86400.0  # seconds after its last sign for which a recurring problem stays open
-_FAILURES_BEFORE_AN_ALERT = 2  # of cycles in a row, since a new worker mends most single ones
-_SUBSYSTEMS_A_SECOND = 1000  # between two looks around
-_MOST_TICKS_AT_ONCE, _MOST_ROWS_AT_ONCE = 200, 20_000  # so that no backlog holds the lock for long
+_SHOWN_FOR = 86400.0  # seconds for which a recurring problem stays open after it was last seen
+_FAILURES_BEFORE_AN_ALERT = 2  # cycles in a row, since a new worker mends most single failures
+# The pause between two runs of `_look_around` grows by a second for this many subsystems.
+_SUBSYSTEMS_A_SECOND = 1000
+# These limits keep a backlog from holding the lock for long.
+_MOST_TICKS_AT_ONCE, _MOST_ROWS_AT_ONCE = 200, 20_000
 
 
 class Watch:
@@ -72,14 +74,19 @@ class Watch:
     def feed(
         self, topic: str, payload: bytes, retained: bool, copy: bool, now: float, wall_time: float
     ) -> None:
-        """A `copy` of a retained message may still tell intake something, but gives no row."""
+        """Take in one message.
+
+        A `copy` is a retained message that was taken before. The intake still reads it, as it may
+        learn something from it, but its rows are rejected as duplicates.
+        """
         try:
             results = self.intake.feed(topic, payload, now, retained)
             if copy:
                 again = Rejected("duplicate", "this retained message has been taken before")
                 results = [again if isinstance(result, Row) else result for result in results]
             self._take(results, topic, now, wall_time)
-        except Exception as error:  # one message must never stop the rest, or come back for ever
+        # One bad message must not stop the others, nor be redelivered for ever.
+        except Exception as error:
             self.reject(Rejected("internal_error", repr(error)), topic, now)
 
     def tick(self, now: float, wall_time: float) -> None:
@@ -89,12 +96,15 @@ class Watch:
             self.fleet.advance(now, wall_time, max(1, min(ticks, _MOST_TICKS_AT_ONCE)))
             if now >= self._next_look:
                 self._look_around(now, wall_time)
-        except Exception as error:  # nor may one fleet stop the others
+        except Exception as error:  # an error in one fleet must not stop the others
             self.reject(Rejected("internal_error", repr(error)), "", now)
             self.impair("ticks", f"rows could not be judged: {error!r:.300}", _SHOWN_FOR)
 
     def _look_around(self, now: float, wall_time: float) -> None:
-        """Look for what no row will bring to light. A look costs more in a larger fleet."""
+        """Check for what no arriving row reveals: silence, shut-out subsystems, expired problems.
+
+        The check costs more in a larger fleet, so there it runs less often.
+        """
         fleet = self.fleet
         self._next_look = now + 1 + len(fleet.subsystems.by_name) / _SUBSYSTEMS_A_SECOND
         cycle_hangs = self.begun > self.reported and now - self._frozen > fleet.config.retrain_every
@@ -109,7 +119,7 @@ class Watch:
         self.fleet.monitor.impair(Impairment(cause, problem, time.time(), lasts))
 
     def cut_off(self, problem: str, now: float, was_listening: bool) -> None:
-        """There is no connection to the broker."""
+        """Note that there is no connection to the broker, and why."""
         subsystems = self.fleet.subsystems
         subsystems.obstacle = Notice(
             problem, subsystems.obstacle.time if subsystems.obstacle else now
@@ -185,7 +195,7 @@ class Watch:
         )
 
     def _log_news(self, before: Report, after: Report) -> None:
-        """Only what has changed, so that the log is quiet while all is well."""
+        """Log what has changed between two reports, so that the log is quiet while all is well."""
         if after.target.type and (after.target.type, after.features) != (
             before.target.type,
             before.features,
@@ -207,7 +217,7 @@ class Watch:
         self._warn(after.warnings)
 
     def _warn(self, warnings: Sequence[str]) -> None:
-        """Log those that are new."""
+        """Log the warnings that were not among the previous ones."""
         for warning in sorted(set(warnings) - set(self._warned), key=warnings.index):
             log.warning("%s: %s", self.name, warning)
         self._warned = warnings

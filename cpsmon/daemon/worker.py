@@ -18,9 +18,11 @@ def main() -> None:
     os.nice(5)  # where cores are few, reading rows comes first
     requests = os.fdopen(sys.stdin.fileno(), "rb")
 
-    from cpsmon.daemon.executors import Executors  # slow, so only once the lifeline is watched
+    # This import is slow, so it comes after the lifeline's thread has started.
+    from cpsmon.daemon.executors import Executors
 
-    # The daemon sees this process die only if no other holds its pipes open.
+    # Child processes let go of the pipes, because the daemon notices this process's death only when
+    # no other process holds them open.
     executors = Executors(in_each_process=lambda: _let_go_of(requests, replies))
     pickle.dump("ready", replies)
     replies.flush()
@@ -42,7 +44,10 @@ def _let_go_of(*pipes: IO[bytes]) -> None:
 
 
 def _end_with_the_daemon(lifeline: int) -> None:
-    """The daemon never writes to this pipe, so the read returns only when it is gone."""
+    """Kill the process group once the daemon is gone.
+
+    The daemon never writes to `lifeline`, so the read returns only when its end is closed.
+    """
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
 

@@ -1,5 +1,9 @@
 """Worker processes, so that a cycle neither holds the daemon's interpreter nor can take it down.
 
+This pool is hand-written because it must kill a worker's whole process group, end the worker when
+the daemon dies, and stream a large pickle to it. The standard library's pool, pebble and loky
+cannot do all three.
+
 Invariant: a worker that fails or overruns is killed with all that it started, and is replaced.
 """
 
@@ -53,7 +57,8 @@ class _Worker:
             pickle.dump(snapshot, requests, pickle.HIGHEST_PROTOCOL)
             requests.flush()
             replies.peek(1)  # type: ignore[attr-defined]
-        # The reply has begun. Reading the first one loads scikit-learn here, which takes a while.
+        # The cycle is over once its reply begins. Reading the reply has a longer limit, because the
+        # first one loads scikit-learn into this process, which takes a while.
         with self._within(max(timeout, _LONGEST_START), "stopped in mid-reply"):
             reply = pickle.load(replies)
         if not isinstance(reply, Findings):
@@ -89,7 +94,7 @@ class _Worker:
 
 
 class Workers:
-    """As many workers as cycles have ever run at once."""
+    """A pool that starts a worker whenever a cycle finds none idle, and keeps it for reuse."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
