@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from cpsmon.config.mqtt import MqttConfig
 from cpsmon.errors import ServiceError
-from cpsmon.ingest.mqtt.client import connected
+from cpsmon.ingest.mqtt.client import connected, unreachable
 from cpsmon.ingest.mqtt.filters import without_overlaps
 from tests.support.cli import cpsmon
 from tests.support.daemon import GRID, Daemon
@@ -113,6 +114,23 @@ def test_a_failed_handshake_names_its_cause(secured, keys, scheme, ca_file, caus
     config = MqttConfig(url=url, ca_file=ca_file and keys / ca_file)
     with pytest.raises(ServiceError, match=cause), connected(config):
         pass
+
+
+@pytest.mark.parametrize(
+    ("code", "cause", "hinted"),
+    [
+        (92, "CA cert does not include key usage extension", True),
+        (85, "Missing Authority Key Identifier", True),
+        (10, "certificate has expired", False),
+    ],
+)
+def test_a_certificate_that_only_strict_checks_refuse_gets_a_hint(code, cause, hinted):
+    error = ssl.SSLCertVerificationError(cause)
+    error.verify_code = code
+    told = unreachable(MqttConfig(url="mqtts://localhost"), error)
+    assert cause in told
+    assert ("keyUsage=keyCertSign" in told) == hinted
+    assert ("broker's certificate may need signing again" in told) == hinted
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,10 @@ class Negotiation:
         self.asked = _MOST_FIRST[(_MOST_FIRST.index(self.asked) + 1) % len(_MOST_FIRST)]
 
     def accepted(self) -> bool:
-        """False if the connection should be made again, from the start of the list.
+        """Note that the broker accepted. Return False if the client should connect again.
+
+        A broker also hangs up while it starts, which looks like a refusal. So lesser abilities are
+        believed only when a second try from the top of the list ends at the same ones.
 
         A broker also hangs up while it starts, so a lesser result counts only when it comes twice.
         """

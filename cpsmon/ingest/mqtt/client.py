@@ -36,7 +36,7 @@ def make_client(config: MqttConfig, session_id: str | None = None) -> Client:
         transport="websockets" if config.websocket_path else "tcp",
         manual_ack=lasting,
     )
-    # The session keeps its own count, by what the broker allows. 0 is no limit.
+    # A lasting session gets no limit (0) here, since its outbox applies the broker's own limit.
     client.max_inflight_messages_set(0 if lasting else 10 if version_5 else 200)
     client.on_socket_open = _send_at_once
     if config.username:
@@ -65,7 +65,8 @@ def unreachable(config: MqttConfig, error: OSError) -> str:
         told += (
             "; since 3.13, Python wants a CA certificate with the extensions keyUsage=keyCertSign "
             "and basicConstraints=critical,CA:TRUE. Issue the CA's certificate again with both, "
-            "from the same key, and put that in ca_file"
+            "from the same key, and put that in ca_file. The broker's certificate may need "
+            "signing again too, if it lacks an authority key identifier"
         )
     return told
 
@@ -116,7 +117,7 @@ def connected(config: MqttConfig) -> Iterator[Client]:
 
 @contextmanager
 def one_write(client: Client) -> Iterator[None]:
-    """paho writes each packet by itself. On Linux, they leave as one segment at the end."""
+    """On Linux, send the packets of this block together. paho would write each by itself."""
     connection, cork = client.socket(), getattr(socket, "TCP_CORK", None)
     _set_option(connection, cork, True)
     try:
@@ -126,13 +127,16 @@ def one_write(client: Client) -> Iterator[None]:
 
 
 def invite_more(client: Client) -> None:
-    """A broker that uses Nagle's algorithm sends no more until TCP has confirmed the last bytes,
-    which Linux puts off for as long as a reply might follow."""
+    """Make TCP confirm the received bytes now, so that the broker sends more.
+
+    A broker that uses Nagle's algorithm waits for that confirmation, and Linux puts it off for as
+    long as a reply might follow.
+    """
     _set_option(client.socket(), getattr(socket, "TCP_QUICKACK", None), True)
 
 
 def _send_at_once(_client: Client, _data: Any, connection: Any) -> None:
-    """An acknowledgement that waits for Nagle's algorithm stalls the broker's next messages."""
+    """Turn off Nagle's algorithm: a delayed acknowledgement stalls the broker's next messages."""
     _set_option(connection, socket.TCP_NODELAY, True)
 
 

@@ -7,7 +7,7 @@ from cpsmon.config.patterns import split_share
 
 
 def without_overlaps(filters: Iterable[str]) -> frozenset[str]:
-    """Filters that match all that `filters` do, and of which no topic matches two.
+    """Merge overlapping filters, so that each topic that `filters` match fits exactly one.
 
     >>> sorted(without_overlaps(["a/+/x", "a/b/+", "a/b/c/d", "c/#", "c/d"]))
     ['a/+/+', 'a/b/c/d', 'c/#']

@@ -22,7 +22,8 @@ class Outgoing(NamedTuple):
     payload: bytes
     retain: bool = False
     qos: int = 1
-    on_answer: Callable[[str | None], None] | None = None  # with the reason, if it was refused
+    # This is called with the broker's reason for a refusal, or with None on success.
+    on_answer: Callable[[str | None], None] | None = None
 
 
 class Outbox:

@@ -22,7 +22,7 @@ def topic_key(topic: str) -> int:
 
 
 def _opposite(packet_id: int) -> int:
-    """The id half a round away. Ids run from 1 to 65,535."""
+    """The packet id that is half a cycle away. Ids run from 1 to 65,535 and then start again."""
     return (packet_id + 32_767) % 65_535 + 1
 
 
@@ -30,7 +30,7 @@ class Receipts:
     def __init__(self, saved: Iterable[bytes]) -> None:
         self._checksums: dict[int, int] = {}
         self._new: dict[int, int] = {}
-        self._saved = 0  # receipts in the store, with those that later ones have replaced
+        self._saved = 0  # receipts in the store, including those that later ones have replaced
         for batch in saved:
             for key, checksum in struct.iter_unpack("<II", batch):
                 self._checksums[key] = checksum
@@ -39,16 +39,19 @@ class Receipts:
                 self._saved += 1
 
     def is_repeat(self, message: MQTTMessage, topic: int) -> bool:
-        """Whether the message has been taken already. If not, it is from now on."""
+        """Whether the message has been taken already. If it has not, it gets a receipt now."""
         known, new, checksum = self._checksums, self._new, crc32(message.payload, topic)
         if message.qos:
             packet_id = message.mid
             if message.dup and known.get(packet_id) == checksum:
                 return True
             known[packet_id] = new[packet_id] = checksum
-            # Forgotten before its id comes round again, perhaps on an equal message.
+            # A receipt is dropped before the broker reuses its id, because the new message might
+            # have an equal payload and pass for a repeat.
             known.pop(_opposite(packet_id), None)
-        if not message.retain:  # the broker does not say whether it has retained a live message
+        # Any live message may come back as a retained one, since the broker does not say whether it
+        # has retained it.
+        if not message.retain:
             known[topic | _LATEST] = new[topic | _LATEST] = checksum
         return False
 

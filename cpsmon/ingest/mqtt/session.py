@@ -43,7 +43,7 @@ class Handler(Protocol):
         """The connection has ended, or could not be made."""
 
     def subscribed(self, granted: dict[str, int], refused: list[str]) -> None:
-        """`granted` has the QoS of each filter."""
+        """The broker has answered for every filter. `granted` has the QoS of each granted one."""
 
     def unsubscribed(self, filters: frozenset[str]) -> None: ...
 
@@ -51,7 +51,7 @@ class Handler(Protocol):
         """Apply the messages, of which there may be none."""
 
     def commit(self) -> bool:
-        """True once all that has been taken is on disk."""
+        """Commit, and return whether all that has been taken is on disk."""
 
     def outgoing(self) -> Iterable[Outgoing]: ...
 
@@ -71,7 +71,7 @@ class Session:
         self._group_size = 1
         self._negotiation = Negotiation()
         self._retry_at, self._retry_after = 0.0, _FIRST_RETRY
-        self._answered = False  # whether the broker has, on this connection
+        self._answered = False  # whether the broker has answered on this connection
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
 
@@ -106,7 +106,8 @@ class Session:
         self._hand_over_the_inbox()
         if self.connected:
             self._subscriptions.keep(*self._handler.filters())
-            # Before the commit: a crash may then repeat a prediction, but does not lose it.
+            # Publishing comes before the commit, so a crash may repeat a prediction but not lose
+            # it.
             if not self._outbox.queue:
                 self._outbox.queue += self._handler.outgoing()
             self._outbox.send(self._negotiation.asked)
@@ -114,8 +115,9 @@ class Session:
         if self._commit_at is None:
             self._commit()
         elif waiting >= self._group_size or time.monotonic() >= self._commit_at:
-            # A broker sends only so many unacknowledged messages. Waiting for no more than it
-            # sent last time shares a commit among many, and never idles at that limit.
+            # A broker stops sending at its limit of unacknowledged messages. So a commit waits for
+            # only as many messages as the last one had: many messages share it, and the session
+            # does not sit idle at that limit.
             self._group_size = max(1, min(waiting, _LARGEST_BATCH))
             self._commit()
         else:
@@ -180,7 +182,7 @@ class Session:
         self._outbox.queue.append(Outgoing(self._status_topic, b"offline", retain=True))
         while self.connected and not self._outbox.is_empty:
             if time.monotonic() > deadline:
-                return  # with no DISCONNECT, so that the broker publishes the last will
+                return  # no DISCONNECT is sent, so the broker publishes the last will
             self._turn()
         self._commit()
         self._client.disconnect()

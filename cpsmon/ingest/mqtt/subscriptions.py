@@ -17,12 +17,13 @@ class Subscriptions:
         self._client = client
         self._wanted: frozenset[str] = frozenset()
         self._stale: frozenset[str] = frozenset()
-        self._asked: dict[int | None, list[str]] = {}  # by packet id, as is the next
+        # The filters of each unanswered request to subscribe or unsubscribe, by packet id.
+        self._asked: dict[int | None, list[str]] = {}
         self._dropping: dict[int | None, list[str]] = {}
         self._ask_again_at = 0.0
 
     def keep(self, wanted: frozenset[str], stale: frozenset[str]) -> None:
-        """New filters come before old ones go, so that no message falls between the two."""
+        """Subscribe to `wanted` before dropping `stale`, so that no message is missed."""
         if wanted != self._wanted:
             self._wanted, self.granted, self.refused = wanted, {}, []
             self._ask(wanted)
