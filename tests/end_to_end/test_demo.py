@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 
 from cpsmon import scan
 from cpsmon.demo.scenario import STEP_SECONDS
@@ -48,13 +49,16 @@ def test_the_demo_uses_an_outside_broker_and_ends_by_itself(broker):
     assert len({message.topic for message in client.messages}) == 10
 
 
-def test_the_solar_demos_three_faults_are_found_in_its_first_minute():
-    steps = islice(SOLAR.steps(np.random.default_rng(0)), int(60 / STEP_SECONDS))
+@pytest.mark.parametrize("seed", range(3))
+def test_the_solar_demos_three_faults_are_found_in_its_first_minute(seed):
+    steps = islice(SOLAR.steps(np.random.default_rng(seed)), int(60 / STEP_SECONDS))
     rows = [row | {"unit": name} for s in steps for name, own in s.rows.items() for row in own]
     weak, trip, soiled = scan(
         pd.DataFrame(rows), subsystem="unit", time="time"
     ).incidents.itertuples()
-    assert (weak.subsystem, weak.standing, round(weak.relative, 2)) == ("inv04", True, -0.08)
+    assert (weak.subsystem, weak.standing) == ("inv04", True)
+    energy = pd.DataFrame(rows).groupby("unit").ac_power.sum()
+    assert weak.relative == pytest.approx(energy["inv04"] / energy.median() - 1, abs=0.005)
     assert (trip.subsystem, trip.kind) == ("inv07", "stopped")
     assert (soiled.subsystem, soiled.signal, soiled.standing) == ("inv10", "ac_power", False)
 

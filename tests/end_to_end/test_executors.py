@@ -1,5 +1,6 @@
 """Local processes and a real Dask cluster give the findings of a cycle run in one process."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -96,12 +97,14 @@ def test_a_cluster_survives_a_killed_worker_and_its_loss_is_reported(
             wait_for(lambda: observer.processing()[victim], "a task on the worker")
             workers["a"].kill()
 
+        # A stopped worker finishes no task, so the kill is sure to find it with one.
+        workers["a"].send_signal(signal.SIGSTOP)
         killer = threading.Thread(target=kill_in_mid_task)
         killer.start()
         findings = Executors(lambda: None).analyse(snapshot, address)
         killer.join()
         assert workers["a"].wait(10) != 0
-        assert comparable(findings) == expected  # so without the warning of a local run
+        assert comparable(findings) == expected  # a local run would have added a warning
 
         daemon.settings["dask_scheduler"] = address
         client = broker.client()

@@ -36,11 +36,13 @@ def test_a_healthy_fleet_gets_consistencies_coalitions_and_predictions_and_no_al
     assert {part["state"] for part in report["subsystems"].values()} == {"ok"}
     pairs = [sample.value for sample in daemon.samples("cpsmon_pair_consistency_ratio")]
     assert len(pairs) == 45
-    assert all(0.88 < value < 0.97 for value in pairs)
+    # Healthy trees agree far more than two that guess by the classes' shares, but not wholly.
+    by_chance = (grid.stabf.value_counts(normalize=True) ** 2).sum()
+    assert all((1 + by_chance) / 2 < value < 1 for value in pairs)
     assert report["coalitions"] == [[str(number) for number in range(1, 11)]]
     assert daemon.total("cpsmon_coalition_member") == 10
     assert daemon.total("cpsmon_rows_total") == 10000
-    # Far below the 1 that a tree scores on rows it has learned from.
+    # A tree scores 1 on rows that it has learned from, so this shows that the rows were new to it.
     assert 0.75 < daemon.total("cpsmon_ensemble_accuracy_ratio") < 0.97
 
     clearest = grid.sort_values("stab").iloc[[0, -1]]
@@ -72,3 +74,5 @@ def test_inverted_labels_raise_an_alert_for_that_subsystem_alone(grid, broker, d
     drifting = daemon.samples("cpsmon_subsystem_drifting")
     assert [sample.labels["subsystem"] for sample in drifting if sample.value] == ["3"]
     assert ["3"] in report["coalitions"]
+    parts = report["subsystems"]
+    assert min(parts, key=lambda name: parts[name]["consistency"]) == "3"

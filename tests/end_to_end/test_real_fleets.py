@@ -16,7 +16,11 @@ def test_the_daemon_names_the_sagging_cell_given_only_a_topic_and_the_time(broke
     daemon.settings["fleets"] = {"pack": {"topic": "pack/{subsystem}", "time": "timestamp"}}
     client = broker.client("cpsmon/pack/#")
     daemon.start()
-    cells = fleet("cells_a")[: 88 * 300].set_index("unit").groupby(level=0)
+    table = fleet("cells_a")[: 88 * 300]
+    volts = table.pivot_table("voltage_v", "timestamp", "unit")
+    usual = volts.median(axis="columns")
+    sag = (volts.cell82 - usual).mean()
+    cells = table.set_index("unit").groupby(level=0)
     client.send_each((f"pack/{name}", rows.to_dict("records")) for name, rows in cells)
 
     [alert] = wait_for(lambda: client.heard("/alerts"), "the alert")
@@ -25,10 +29,10 @@ def test_the_daemon_names_the_sagging_cell_given_only_a_topic_and_the_time(broke
     assert (status["state"], status["incidents"][0]["id"]) == ("drifting", alert["incident"])
     [incident] = daemon.get("/api/v1/fleets/pack/incidents").json()
     assert incident["standing"]
-    assert incident["observed"] - incident["expected"] == pytest.approx(-0.027, abs=0.005)
+    assert incident["observed"] - incident["expected"] == pytest.approx(sag, abs=0.005)
     assert daemon.get("/api/v1/fleets/pack/ranking").json()[0]["subsystem"] == "cell82"
     [sample] = daemon.samples("cpsmon_incident_relative_ratio", subsystem="cell82")
-    assert sample.value == pytest.approx(-0.007, abs=0.002)
+    assert sample.value == pytest.approx(sag / usual.mean(), abs=0.002)
     assert "voltage_v is too low" in daemon.get("/").text
 
 

@@ -40,13 +40,13 @@ def test_kills_under_load_lose_and_double_nothing(daemon, broker, kills):
 
     client, chance, sent, cut_short = broker.client(), random.Random(0), 0, 0
     daemon.start().stop(signal.SIGKILL)
-    for _ in range(kills):
+    while cut_short < kills:  # a kill counts only if it came before the last row was stored
         before = stored()
         client.send_each(numbered(sent, before + 4000))
         sent, goal = before + 4000, before + chance.randrange(1, 1000)
         starts = daemon.log.count(" is serving ")
         daemon.start(ready=False)
-        while daemon.log.count(" is serving ") == starts:  # which is cheaper to ask than the store
+        while daemon.log.count(" is serving ") == starts:  # the log is cheaper to poll
             assert daemon.process.poll() is None
             time.sleep(0.02)
         while stored() < goal:
@@ -57,7 +57,6 @@ def test_kills_under_load_lose_and_double_nothing(daemon, broker, kills):
     daemon.start().wait_for_total(ROWS, sent)
     daemon.stop()
     assert daemon.stored("n") == list(range(sent))
-    assert cut_short >= kills // 2  # the kills did come in mid-stream
 
 
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])
@@ -135,16 +134,16 @@ def test_a_retained_row_counts_once_and_a_pending_field_outlives_a_kill(daemon, 
     daemon.start()
     client.send("cps/2/telemetry", {"t": 100, "n": 2, "stabf": "stable"}, retain=True)
     client.send("tags/1/temp", 61.2)
-    for n in (3, 4, 3):  # distinct rows of one moment, and then a copy
+    for n in (3, 4, 3, 5):  # distinct rows of one moment, and a copy among them
         client.send("cps/3/telemetry", {"t": 100, "n": n, "stabf": "stable"})
-    wait_for(lambda: daemon.query("SELECT 1 FROM state WHERE key = 'rejected'"))
+    wait_for(lambda: 5 in daemon.stored("n"), "all the messages to be committed")
     daemon.stop(signal.SIGKILL)
 
     client.send("tags/1/state", b"on")
     daemon.start()
     wait_for(lambda: daemon.total("cpsmon_rejected_total", reason="duplicate") >= 3)
-    assert daemon.stored("n") == [1, 2, 3, 4]
-    assert daemon.total(ROWS, fleet="grid") == 4
+    assert daemon.stored("n") == [1, 2, 3, 4, 5]
+    assert daemon.total(ROWS, fleet="grid") == 5
     ((fields,),) = wait_for(lambda: daemon.query("SELECT fields FROM rows WHERE fleet = 'tags'"))
     assert json.loads(fields) == {"temp": 61.2, "state": "on"}
 

@@ -24,7 +24,27 @@ def unlabelled(count):
     return [{k: v for k, v in row.items() if k != "stabf"} for row in grid_rows(count, 99)]
 
 
-def test_windows_alerts_and_predictions_outlive_restarts(daemon, broker):
+GATED_WORKER = """
+import pathlib, sys, time
+
+def wait_at_the_gate(event, arguments, gate=pathlib.Path(__file__).with_name("gate")):
+    while event == "import" and arguments[0] == "cpsmon.daemon.executors" and gate.exists():
+        time.sleep(0.05)
+
+if "cpsmon.daemon.worker" in sys.orig_argv:
+    sys.addaudithook(wait_at_the_gate)
+"""
+
+
+@pytest.fixture
+def gate(daemon, tmp_path):
+    """While this file exists, a new worker waits before its first cycle."""
+    (tmp_path / "sitecustomize.py").write_text(GATED_WORKER)
+    daemon.environment["PYTHONPATH"] = f"{tmp_path}:{Path(__file__).parents[2]}"
+    return tmp_path / "gate"
+
+
+def test_windows_alerts_and_predictions_outlive_restarts(daemon, broker, gate):
     client = broker.client("cpsmon/#")
     daemon.start()
     for number in range(10):
@@ -40,14 +60,17 @@ def test_windows_alerts_and_predictions_outlive_restarts(daemon, broker):
 
     # These rows are acknowledged during the first cycle, which the kill cuts short.
     daemon.settings["fleets"]["grid"]["retrain_every"] = "1h"
-    client.send("cps/1/telemetry", unlabelled(2500))
+    *questions, last_question = unlabelled(2501)
+    client.send("cps/1/telemetry", questions)
+    gate.touch()
     daemon.start()
     (worker,) = wait_for(daemon.workers)
-    os.kill(worker, signal.SIGSTOP)
-    wait_for(lambda: daemon.query("SELECT 1 FROM state WHERE scope = 'held/grid'"))
+    wait_for(lambda: questions[-1]["tau1"] == daemon.stored("tau1")[-1], "the rows to be stored")
+    assert not client.heard("/prediction")
     daemon.stop(signal.SIGKILL)
     wait_for(lambda: not is_running(worker), "the end of the orphan")
 
+    gate.unlink()
     daemon.start()
     wait_for(lambda: len(client.heard("/1/prediction")) >= 2500, "predictions")
     after = daemon.report()
@@ -56,12 +79,16 @@ def test_windows_alerts_and_predictions_outlive_restarts(daemon, broker):
     assert daemon.total("cpsmon_rows_total") == rows + 2500
     assert daemon.total("cpsmon_window_rows") == held
     daemon.stop()
+
+    # Answers come in order, so a row that was answered again would come before this one.
+    client.send("cps/2/telemetry", last_question)
+    daemon.start()
+    wait_for(lambda: client.heard("/2/prediction"), "the last prediction")
+    assert len(client.heard("/1/prediction")) == 2500
     assert len(client.heard("/alerts")) == 1
-    assert len(client.heard("/prediction")) == 2500
-    assert not daemon.query("SELECT 1 FROM state WHERE scope = 'held/grid'")
 
 
-def test_a_worker_that_hangs_or_dies_costs_one_cycle_of_one_fleet(daemon, broker):
+def test_a_worker_that_hangs_or_dies_costs_one_cycle_of_one_fleet(daemon, broker, gate):
     def failures():
         return daemon.total("cpsmon_cycle_failures_total", fleet="grid")
 
@@ -80,9 +107,11 @@ def test_a_worker_that_hangs_or_dies_costs_one_cycle_of_one_fleet(daemon, broker
     daemon.settings["cycle_timeout"] = "3s"
     daemon.settings["fleets"]["other"] = GRID | {"topic": "x/{subsystem}", "retrain_every": "100ms"}
     client = broker.client()
+    gate.touch()
     daemon.start()
     send_round(client, 0, subsystems=3, rows=200)
     os.kill(wait_for(daemon.workers)[0], signal.SIGKILL)
+    gate.unlink()
     daemon.report_with(600)
     assert "the worker died" in daemon.log
 

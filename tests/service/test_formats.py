@@ -21,7 +21,7 @@ from cpsmon.daemon.bridge import Bridge
 from cpsmon.store import format_1
 from cpsmon.store.database import FORMAT
 from tests.support.cli import cpsmon
-from tests.support.core import HandFed
+from tests.support.core import HandFed, message
 from tests.support.daemon import GRID
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -38,12 +38,13 @@ def test_format_1_opens_whole(tmp_path):
         "tags": {"topic": "tags/{subsystem}/{field}", "target": "state"},
     }
     core = HandFed(Config(state_dir=tmp_path, fleets=fleets))
+    written = core.store.latest_arrival()
+    core.clock.now = lambda: written + 60  # by today's clock, the waiting field would be stale
     view = core.views()["grid"]
     assert core.client_id == "cpsmon10cc6c4b066f48e5"
     assert view.window_rows == dict.fromkeys("12345", 200)
     assert view.rows_seen == dict.fromkeys("2345", 300) | {"1": 301}
     assert view.rejected["malformed"] == 1
-    assert b"61.2" in b"".join(core.store.state("intake/tags").values())
     assert [orjson.loads(v)["cursor"] for v in core.store.state("notify").values()] == [1]
 
     core.send(1, {"t": 1772353000, "x": 0.8, "y": 0.1}, packet_id=0x12, dup=True)
@@ -58,6 +59,15 @@ def test_format_1_opens_whole(tmp_path):
     assert report.subsystems["3"].state == "drifting"
     assert report.subsystems["5"].muted_until.startswith("2122-10-23")
     assert not [m for m in Bridge(core, "session").outgoing() if m.topic.endswith("/alerts")]
+
+    # The field that was waiting becomes part of the next row.
+    state = message(1, "on", packet_id=99)
+    state.topic = b"tags/1/state"
+    core.take([state])
+    core.clock.now = lambda: written + 120
+    core.take([])
+    [row] = core.store.rows("tags")
+    assert orjson.loads(row.values) == {"temp": 61.2, "state": "on"}
 
 
 @pytest.fixture

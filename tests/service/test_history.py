@@ -51,8 +51,14 @@ def test_old_history_is_coarser_and_keeps_its_extremes(half_a_year):
     assert len(found) == 30
     assert [found.highest.max(), found.lowest.min()] == pytest.approx([own.max(), own.min()])
     assert found.observed.mean() == pytest.approx(own.mean(), abs=0.05)
-    ages = core.store._db.execute("SELECT max(end) - min(time) FROM frames GROUP BY level")
-    assert [round(age / 86400) for (age,) in ages] == [92, 180]
+
+    def points_in_the_week_from(days_ago):
+        since = table.timestamp.max().floor("D") - pd.Timedelta(days=days_ago)
+        week = {"since": since.isoformat(), "until": (since + pd.Timedelta(days=7)).isoformat()}
+        return len(history(core, "u1", "temp", points="500", **week))
+
+    # For three months each of a day's six ticks has a point. After that, a point is six hours.
+    assert [points_in_the_week_from(days) for days in (10, 90, 101, 175)] == [42, 42, 28, 28]
 
 
 def test_the_ranking_of_a_period_is_that_of_its_rows(half_a_year):

@@ -5,6 +5,7 @@ import pytest
 
 from cpsmon.analysis.coalitions.formation import conflicts, form_coalitions
 from cpsmon.analysis.data.dataset import Feature, Schema
+from cpsmon.store.store import Store
 from tests.support.wire import Wire, config, ticks
 
 
@@ -19,11 +20,19 @@ def test_rare_checkpoints_and_fits_in_blocks_change_nothing(tmp_path, table, exp
     monkeypatch.setattr("cpsmon.analysis.peers.arrays._LARGEST_IN_JSON", 1000)
     monkeypatch.setattr("cpsmon.analysis.peers.arrays._SERIES_A_BLOCK", 1)
     monkeypatch.setattr("cpsmon.analysis.peers.baselines._SERIES_AT_ONCE", 4)
+    loaded, read = [], Store.arrays
+
+    def read_and_count(store, document):
+        arrays = read(store, document)
+        loaded.append(len(arrays))
+        return arrays
+
+    monkeypatch.setattr(Store, "arrays", read_and_count)
     wire = Wire(config(tmp_path, window=30))
     for start, stop in [(0, 150), (150, 230), (230, 315), (315, 350)]:
         wire.send(ticks(table, start, stop)).crash()
     wire.send(ticks(table, 350))
-    assert wire.core.store.arrays("ticks/grid")
+    assert any(loaded)  # some restart did read arrays that were stored apart
     assert wire.settled() == expected[0]
     assert [(alert.incident, alert.change) for alert in wire.core.alerts()] == expected[1]
 
