@@ -136,8 +136,9 @@ def _override(node: dict[str, Any], model: type[BaseModel], variable: str, value
     """Set the key that `variable` spells, with _ or __ between levels.
 
     Keys and fleet names hold underscores too, so only the model and the file's own fleets can say
-    where a level ends. A variable that spells no key is ignored, because Kubernetes sets several
-    CPSMON_* variables for a service of that name.
+    where a level ends. That is why pydantic-settings, which splits at a fixed mark, is not used. A
+    variable that spells no key is ignored, because Kubernetes sets several CPSMON_* variables for a
+    service of that name.
     """
     for key, field in model.model_fields.items():
         section = _section(field.annotation)
