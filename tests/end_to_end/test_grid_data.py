@@ -39,6 +39,7 @@ def test_a_healthy_fleet_gets_consistencies_coalitions_and_predictions_and_no_al
     # Healthy trees agree far more than two that guess by the classes' shares, but not wholly.
     by_chance = (grid.stabf.value_counts(normalize=True) ** 2).sum()
     assert all((1 + by_chance) / 2 < value < 1 for value in pairs)
+    assert sorted(pairs)[len(pairs) // 2] >= 0.9  # the target for full windows
     assert report["coalitions"] == [[str(number) for number in range(1, 11)]]
     assert daemon.total("cpsmon_coalition_member") == 10
     assert daemon.total("cpsmon_rows_total") == 10000
