@@ -20,10 +20,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--subsystem", metavar="NAME", help="only those of this subsystem")
     parser.add_argument("--signal", metavar="NAME", help="only those in this signal")
     parser.add_argument("--kind", choices=get_args(AlertKind), help="only those of this kind")
-    parser.add_argument("--severity", choices=get_args(Severity), help="only those of this severity")
+    parser.add_argument(
+        "--severity", choices=get_args(Severity), help="only those of this severity"
+    )
     status = parser.add_mutually_exclusive_group()
     for name in ("open", "closed", "unacknowledged"):
-        status.add_argument(f"--{name}", dest="status", action="store_const", const=name, help=f"only the {name} ones")
+        status.add_argument(
+            f"--{name}",
+            dest="status",
+            action="store_const",
+            const=name,
+            help=f"only the {name} ones",
+        )
     add_report_arguments(parser)
 
 

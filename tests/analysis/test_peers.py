@@ -69,7 +69,7 @@ def test_a_baseline_ignores_outliers_and_believes_a_gain_only_if_the_fleet_moved
         own = 3 + 1.2 * fleet + 0.2 * rng.normal() + 500 * (tick % 10 == 0)
         baselines.learn(own[None], fleet[None], tick, YES)
     scales = SimpleNamespace(fixed_gain=~YES, counted=~YES)
-    baselines.fit(frozen=~YES, scales=scales, noise=np.ones(1), alike=False)
+    baselines.fit(frozen=~YES, scales=scales, noise=np.ones_like(baselines.reference), alike=~YES)
     assert baselines.gain.item() == pytest.approx(gain, abs=0.01)
     assert baselines.expected(np.array([50.0])).item() == pytest.approx(63, abs=0.05)
 
