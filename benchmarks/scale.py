@@ -107,7 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--subsystems", type=int, default=10_000)
     parser.add_argument("--rows", type=int, default=1050, help="of each, in the backlog")
-    parser.add_argument("--minutes", type=int, default=7, help="in real time")
+    parser.add_argument("--minutes", type=int, default=15, help="in real time")
     args = parser.parse_args()
     plant = Plant(args.subsystems, (time.time() // 60 - args.rows) * 60)
     answers: dict[str, list[tuple[float, int]]] = {"/metrics": [], "/": []}

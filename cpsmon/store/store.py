@@ -176,9 +176,7 @@ class Store:
                 else:
                     db.execute("REPLACE INTO state VALUES (?, ?, ?)", (scope, key, value))
             for document, arrays in self._arrays.items():
-                db.execute("DELETE FROM arrays WHERE document = ?", (document,))
-                numbered = ((document, *each) for each in enumerate(arrays))
-                db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", numbered)
+                self._replace_arrays(document, arrays)
             if self._new_alerts:
                 db.executemany("INSERT INTO alerts VALUES (?, ?)", self._new_alerts)
                 db.execute("DELETE FROM alerts WHERE id < ?", (self.alerts[0][0],))
@@ -202,6 +200,16 @@ class Store:
         self._arrays.clear()
         self._new_alerts.clear()
         self._additions.clear()
+
+    def _replace_arrays(self, document: str, arrays: list[memoryview]) -> None:
+        self._db.execute("DELETE FROM arrays WHERE document = ?", (document,))
+        for position, cells in enumerate(arrays):
+            # Stream the cells into a blob, because SQLite would copy a parameter twice in memory.
+            query = "INSERT INTO arrays VALUES (?, ?, zeroblob(?))"
+            row = self._db.execute(query, (document, position, len(cells))).lastrowid
+            assert row is not None
+            with self._db.blobopen("arrays", "cells", row) as blob:
+                blob.write(cells)
 
     def _insert_rows(self) -> None:
         """Insert many rows with each statement, which costs a third less than one at a time."""

@@ -122,17 +122,18 @@ class Signals:
         """
         if not self.unlearned:
             return []
-        readings, steps, values, texts = np.stack(self.unlearned, axis=1)
-        self.unlearned.clear()
-        rows = values[~np.isnan(readings).all(axis=2)]
-        taken = min(len(rows), _SAMPLED_A_TICK * len(values))
+        ticks, self.unlearned = self.unlearned, []
+        rows = np.concatenate([values[~np.isnan(read).all(axis=1)] for read, _, values, _ in ticks])
+        taken = min(len(rows), _SAMPLED_A_TICK * len(ticks))
         rows = rows[np.random.default_rng(self.sampled).permutation(len(rows))[:taken]]
         slots = reservoir_slot(self.sampled + np.arange(taken), _SAMPLE)
         self.sampled += taken
         void = []
         for signal, name in enumerate(layout.signals):
             moves, sample = self.moves[name], self.samples[name]
-            moves.add(readings[..., signal], steps[..., signal], int(texts[..., signal].sum()))
+            # One signal is stacked at a time, because a large fleet has no memory for them all.
+            readings, steps, _, texts = np.stack([tick[..., signal] for tick in ticks], axis=1)
+            moves.add(readings, steps, int(texts.sum()))
             sample[slots[slots < _SAMPLE]] = rows[slots < _SAMPLE, signal]
             before, moves.kind = moves.kind, moves.decide(name, _is_a_quantity(name, config))
             if name in config.categorical or (name, "class") == (config.target, config.target_type):
