@@ -35,6 +35,7 @@ def main() -> None:
             reply = traceback.format_exc()
         pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
+        del reply  # or it would add to the next cycle's peak memory
 
 
 def _let_go_of(*pipes: IO[bytes]) -> None:
