@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 from cpsmon.analysis.data.frames import dataset_from
 from cpsmon.analysis.rules.consistency import consistency_matrix
@@ -47,6 +47,7 @@ def test_a_seed_gives_the_same_rules_and_they_survive_a_file(name):
 @every_learner
 @settings(max_examples=15)
 @given(tiny_tables())
+@example(data=numeric([(0, 0), (np.nan, np.nan)], [0, 1]))  # a NaN threshold in scikit-learn 1.8
 def test_degenerate_tables_give_rules(name, data):
     assert set(predict(LEARNERS[name](data, 0), data.x, data.schema)) <= set(data.y)
 
