@@ -42,7 +42,7 @@ def parse_json(payload: bytes, limits: Limits) -> object:
     try:
         document = orjson.loads(payload)
     except orjson.JSONDecodeError:
-        document = _parse_leniently(payload)
+        document = _parse_leniently(payload, limits)
     if payload.count(b"{") + payload.count(b"[") > limits.nesting:
         _check_depth(document, limits.nesting)
     return document
@@ -67,7 +67,7 @@ def flat_objects(payload: bytes, limits: Limits) -> list[dict[str, Any]]:
     return objects if flat else []
 
 
-def _parse_leniently(payload: bytes) -> object:
+def _parse_leniently(payload: bytes, limits: Limits) -> object:
     """orjson refuses a whole message for one odd value, which should cost only that value."""
     text = payload.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     try:
@@ -77,6 +77,8 @@ def _parse_leniently(payload: bytes) -> object:
             parse_int=lambda digits: int(digits) if len(digits) <= 19 else _finite(digits),
             strict=False,
         )
+        # The depth at which json.loads gives up depends on the version of Python.
+        _check_depth(document, limits.nesting)
         # Once more through orjson, without the half surrogates that it could not write.
         return orjson.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
     except RecursionError:

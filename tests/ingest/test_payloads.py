@@ -129,6 +129,12 @@ def test_limits_refuse_what_is_past_them_and_nothing_else():
     assert reasons(b"[" + b"{}," * 100_000 + b"{}]") == ["too_large"]
 
 
+@pytest.mark.parametrize("depth", [40, 1000, 1100, 50_000, 500_000])
+@pytest.mark.parametrize("value", [b"1", b"NaN"])
+def test_deep_nesting_has_one_reason_whichever_parser_gives_up(depth, value):
+    assert reasons(b"[" * depth + value + b"]" * depth) == ["too_deep"]
+
+
 @pytest.mark.parametrize("odd", [b"NaN", b"-Infinity", b"9" * 5000, b'"\\ud800"', b'"\xff\n"'])
 def test_one_odd_value_keeps_the_row(odd):
     intake = Intake(SourceConfig(topic="p/{subsystem}", target="y"), Limits(), {})
