@@ -141,7 +141,8 @@ class Control:
         store, incident = self._core.store, watch.record().incident(order.incident or "")
         if incident and incident.resolved is not None:
             noted = replace(incident, acknowledged=not order.undo).with_orders(order)
-            store.additions(watch.name).incidents.append(noted)
+            # The incident may still wait in this queue for its commit, and the last copy is kept.
+            watch.fleet.monitor.closed.append(noted)
             done = f"incident {incident.id} is closed, and now has your order in its record"
         else:
             done = obey(watch.fleet, order)

@@ -156,3 +156,14 @@ def test_a_store_that_cannot_be_used_is_refused_and_left_as_it_is(tmp_path, harm
     with pytest.raises(ServiceError, match=cause):
         HandFed(config_in(tmp_path))
     assert file.read_bytes() == before
+
+
+def test_a_note_is_kept_on_an_incident_that_has_closed_since_the_last_commit(tmp_path):
+    core = HandFed(config_in(tmp_path))
+    with core.changing():
+        core.impair("session", "the session was lost")
+    [incident] = core.incidents()
+    core.impair("session", None)  # this closes the incident, and commits nothing
+    assert "is closed" in core.order("ack", incident=incident.id, note="seen")
+    [kept] = core.restarted().incidents()
+    assert (kept.notes, kept.acknowledged) == (("seen",), True)
